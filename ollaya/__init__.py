@@ -1,0 +1,3 @@
+"""Ollaya: a local server for decision models."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Hot paths, in Cython."""

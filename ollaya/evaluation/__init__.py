@@ -1,0 +1,1 @@
+"""Metrics, fits, thresholds and the report."""

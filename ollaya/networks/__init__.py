@@ -1,0 +1,1 @@
+"""Each network, described once against the graph builder."""

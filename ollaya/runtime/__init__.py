@@ -1,0 +1,1 @@
+"""Loaded models: who holds them, and when they run."""

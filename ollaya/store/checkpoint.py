@@ -1,0 +1,30 @@
+"""A model's files, as the store and the families hand them to each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+RECIPE_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """What a family needs to run a model. The paths are blobs in the store, or an author's folder at import."""
+
+    recipe: dict[str, Any]  # the `decision` blob: "recipe", "family", and the family's own keys
+    weights: tuple[Path, ...]  # safetensors shards, or one GGUF
+    tokenizer: Path | None = None
+    projector: Path | None = None
+    cache: Path | None = None  # a folder for files derived from this checkpoint; it may not exist yet
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A checkpoint outside the store that has been checked and can be added to it."""
+
+    checkpoint: Checkpoint
+    config: dict[str, Any]  # the `config` blob: model_format, family, parameter_size, context_length…
+    calibration: dict[str, Any] = field(default_factory=dict)
+    quantization: str | None = None  # a GGUF's own type

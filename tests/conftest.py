@@ -1,0 +1,10 @@
+"""Every module of tests/support may define fixtures; all tests see them."""
+
+from pathlib import Path
+
+from hypothesis import settings
+
+pytest_plugins = [f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*.py"))]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
