@@ -1,0 +1,52 @@
+"""From a question's calibrated logits to its answer. Everything is computed unrounded and rounded last."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any
+
+from ollaya._native import calibration as native
+from ollaya.decisions.fits import Fit
+from ollaya.decisions.questions import Question
+
+DIGITS = 4
+EXTRAS = ("laya", "logits")
+
+
+def answer(
+    question: Question,
+    logits: list[float],
+    fit: Fit | None = None,
+    extras: Container[str] = (),
+    act_probability: float | None = None,
+) -> dict[str, Any]:
+    """Raises FloatingPointError if a logit is not finite."""
+    p = native.softmax(logits, fit.temperature, fit.bias) if fit else native.softmax(logits)
+    result = _plain_answer(question, p)
+    if fit and fit.threshold is not None:
+        result["accepted"] = max(p) >= fit.threshold
+    if "laya" in extras:
+        result["laya"] = {
+            "confidence": round(max(p) if question.type == "noul" else 1 - native.entropy(p), DIGITS),
+            "act_probability": None if act_probability is None else round(float(act_probability), DIGITS),
+        }
+    if "logits" in extras:
+        result["logits"] = logits
+    return result
+
+
+def _plain_answer(question: Question, p: list[float]) -> dict[str, Any]:
+    if question.type == "noul":
+        return {"type": "noul", "noul": round(p[1], DIGITS)}
+    confidence = round(native.confidence(p), DIGITS)
+    probabilities = {label: round(value, DIGITS) for label, value in zip(question.labels, p, strict=True)}
+    if question.type == "choice":
+        choice = question.labels[p.index(max(p))]
+        return {"type": "choice", "choice": choice, "confidence": confidence, "probabilities": probabilities}
+    return {
+        "type": "score",
+        "score": round(native.expectation(p), DIGITS),
+        "confidence": confidence,
+        "legend": dict(zip(question.labels, question.descriptions, strict=True)),
+        "probabilities": probabilities,
+    }

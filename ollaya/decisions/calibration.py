@@ -1,0 +1,89 @@
+"""A model's own temperatures: the `calibration` layer."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ollaya._native import calibration as native
+from ollaya.decisions.issues import Issues, is_finite
+from ollaya.decisions.questions import TYPES, Question
+
+DEFAULT_RANGE = (0.5, 5.0)
+LIMIT = 1e12  # no temperature, its inverse or a bias may pass this, so that no finite logit can overflow
+BUCKETS = {"2": 2, "3-5": 5, "6-10": 10, "11+": math.inf}  # each with the most options that it holds
+BUCKET_KEYS = [f"{kind}:{bucket}" for kind in TYPES for bucket in BUCKETS]
+MAP_KIND = "von-entropy-length-v1"
+
+
+class Calibration:
+    """The layer may come from any registry, so a part that makes no sense counts as absent."""
+
+    def __init__(self, layer: dict[str, Any] | None = None) -> None:
+        layer = layer or {}
+        bounds: Any = layer.get("temperature_range")
+        low, high = bounds if _is_range(bounds) else DEFAULT_RANGE
+        given = dict(zip(TYPES, _part(layer, "temperature", list), strict=False))
+        given |= _part(layer, "temperature_by_options", dict)
+        self._temperatures: dict[str, float] = {
+            key: min(max(value if is_finite(value) else 1.0, low), high) for key, value in given.items()
+        }
+        mapping = _part(layer, "temperature_map", dict)
+        is_known = mapping.get("kind") == MAP_KIND
+        self._map = {key: value for key, value in mapping.items() if is_finite(value)} if is_known else None
+
+    def apply(self, question: Question, logits: list[Any], state_tokens: int) -> list[float]:
+        """Logits whose softmax is the model's answer, from [K] raw ones or [K, 2] for levels judged alone."""
+        if isinstance(logits[0], list):
+            return native.level_logits(logits, self.temperature(question))
+        if self._map is not None:
+            return native.scale(logits, _mapped(self._map, logits, state_tokens))
+        return native.scale(logits, self.temperature(question))
+
+    def temperature(self, question: Question) -> float:
+        bucket = next(name for name, most in BUCKETS.items() if len(question.labels) <= most)
+        return self._temperatures.get(f"{question.type}:{bucket}") or self._temperatures.get(question.type, 1.0)
+
+
+def check_calibration(issues: Issues, raw: Any) -> None:
+    """The `calibration` field of a create request."""
+    if not issues.given(dict, raw, ("calibration",)):
+        return
+    path = ("calibration", "temperature")
+    if issues.given(list, by_type := raw.get("temperature"), path):
+        issues.count(by_type, 0, len(TYPES), path)
+        for index, value in enumerate(by_type):
+            issues.number(value, (*path, index))
+    path = ("calibration", "temperature_by_options")
+    if issues.given(dict, by_options := raw.get("temperature_by_options"), path):
+        for key, value in by_options.items():
+            if key in BUCKET_KEYS:
+                issues.number(value, (*path, key))
+            else:
+                msg = (
+                    f"expected <type>:<bucket>, with a type of {', '.join(TYPES)} and a bucket of {', '.join(BUCKETS)}"
+                )
+                issues.add((*path, key), msg, "calibration")
+    path = ("calibration", "temperature_range")
+    if issues.given(list, bounds := raw.get("temperature_range"), path) and not _is_range(bounds):
+        issues.add(path, f"expected [low, high] with {1 / LIMIT:g} <= low <= high", "calibration")
+
+
+def _is_range(bounds: Any) -> bool:
+    is_pair = isinstance(bounds, list) and len(bounds) == 2 and all(map(is_finite, bounds))
+    return is_pair and bool(1 / LIMIT <= bounds[0] <= bounds[1])
+
+
+def _part(layer: dict[str, Any], key: str, kind: type) -> Any:
+    return layer[key] if isinstance(layer.get(key), kind) else kind()
+
+
+def _mapped(terms: dict[str, float], logits: list[float], state_tokens: int) -> float:
+    """A temperature that follows how unsure the model is, how long the state is and how many options there are."""
+    temperature = (
+        terms.get("bias", 0)
+        + terms.get("entropy", 0) * native.entropy(native.softmax(logits))
+        + terms.get("log_tokens", 0) * math.log10(max(state_tokens, 1)) / 4
+        + terms.get("n_options", 0) * len(logits) / 8
+    )
+    return max(min(max(temperature, terms.get("lo", 0.5)), terms.get("hi", 12.0)), 1 / LIMIT)
