@@ -1,0 +1,71 @@
+"""The small files that people hand to a command: questions, Modelfiles, licences, pictures."""
+
+import json
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ollaya.decisions.errors import refused
+
+LIMIT = 8 << 20  # bytes; the server takes no larger request
+
+
+def read_stream(stream: BinaryIO, name: str) -> bytes:
+    data = stream.read(LIMIT + 1)
+    if len(data) > LIMIT:
+        raise refused(f"{name} is over 8 MiB, the most that a request can hold")
+    return data
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return read_stream(file, str(path))
+    except (OSError, ValueError) as error:  # ValueError: a NUL in the path
+        raise refused(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise refused(f"{name} is not UTF-8 text (line {line}); save it as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))
+
+
+def read_stdin() -> str:
+    return decode(read_stream(sys.stdin.buffer, "standard input"), "standard input")
+
+
+def encode(text: str) -> bytes:
+    """The bytes that an argument was typed as, even where they were not UTF-8."""
+    return text.encode(errors="surrogateescape")
+
+
+def parse_object(text: str, name: str) -> dict[str, Any]:
+    """A JSON object that a person wrote. A repeated key is refused: it would silently drop a question or an option."""
+    from ollaya.decisions import jsontext
+
+    def unique(pairs: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise refused(f'{name} has the key "{key}" twice in one object; rename or remove one')
+
+    if not text.strip():
+        raise refused(f"{name} is empty")
+    value = jsontext.loads(encode(text), name)
+    if not isinstance(value, dict):
+        raise refused(f"{name} must be a JSON object, in {{ and }}")
+    json.loads(text, object_pairs_hook=unique)
+    return value
+
+
+def resolve(text: str, folder: Path = Path()) -> Path:
+    """A path as a person typed it."""
+    return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises for an unknown ~user)

@@ -1,0 +1,62 @@
+"""The statuses of a pull or a create, on stderr: a line for each, and on a terminal a bar for each blob."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, Self
+
+from ollaya.cli import units
+from ollaya.cli.terminal import note, safe
+
+if TYPE_CHECKING:
+    from ollaya.client.types import Progress
+
+_BAR = "{desc}: {percentage:3.0f}% ▕{bar}▏{unit}"  # `unit` carries our own figures, which tqdm would write as 1.2G
+_WIDEST = 100
+
+
+class Statuses:
+    """A `progress` callback for the client. As a context manager, it ends its last bar whatever happens."""
+
+    def __init__(self) -> None:
+        self.status: str | None = None
+        self.bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_bar()
+
+    def __call__(self, line: Progress) -> None:
+        total, done = line.get("total"), line.get("completed", 0)
+        if line["status"] != self.status:
+            self._end_bar()
+            self.status = line["status"]
+            if total and sys.stderr.isatty():
+                self.bar = _bar(self.status, total, done)
+            else:
+                note(safe(self.status))
+        if self.bar is not None and total:
+            self._move_bar(total, done)
+
+    def _move_bar(self, total: int, done: int) -> None:
+        elapsed, gained = self.bar.format_dict["elapsed"], done - self.bar.initial
+        rate = f"{units.size(gained / elapsed)}/s" if gained > 0 and elapsed else ""
+        self.bar.total, self.bar.n = max(total, done), done
+        self.bar.unit = f" {units.size(done):>6}/{units.size(total):<6} {rate:>9}"
+        self.bar.refresh()
+
+    def _end_bar(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
+
+
+def _bar(status: str, total: int, done: int) -> Any:
+    from shutil import get_terminal_size
+
+    from tqdm import tqdm
+
+    columns = min(get_terminal_size().columns - 1, _WIDEST)
+    return tqdm(desc=safe(status), total=total, initial=done, unit="", bar_format=_BAR, ncols=columns, nrows=2)

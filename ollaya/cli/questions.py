@@ -1,0 +1,38 @@
+"""The --questions and --preset options, which several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from ollaya.cli import files
+from ollaya.client import Client
+
+HELP = "a JSON file (PATH or @PATH), inline JSON, or @- for standard input"
+STDIN = "@-"
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--questions", metavar="Q", help=HELP)
+    parser.add_argument("--preset", metavar="NAME", help="a saved set of questions; see `ollaya preset list`")
+
+
+def chosen(args: Namespace, client: Client) -> dict[str, Any] | None:
+    """The questions of --questions, else of --preset, else None."""
+    if args.questions is not None:
+        return read(args.questions)
+    return None if args.preset is None else client.show_preset(args.preset)["questions"]
+
+
+def read(value: str) -> dict[str, Any]:
+    """The questions that a --questions value gives. They are checked here, so that a slip costs no pull or load."""
+    from ollaya.decisions.validation import parse_questions
+
+    if value == STDIN:
+        name, text = "standard input", files.read_stdin()
+    elif value.lstrip().startswith("{"):
+        name, text = "the inline question set", value
+    else:
+        path = files.resolve(value.removeprefix("@"))
+        name, text = str(path), files.read_text(path)
+    questions = files.parse_object(text, name)
+    parse_questions(questions)
+    return questions

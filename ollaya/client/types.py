@@ -1,0 +1,147 @@
+"""The API's responses, for type checkers. At run time they are plain dictionaries."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict
+
+Content = str | dict[str, Any] | list[Any]
+Questions = Mapping[str, Mapping[str, Any]]
+KeepAlive = str | float
+
+
+class LayaExtra(TypedDict):
+    confidence: float
+    act_probability: float | None
+
+
+class AnswerExtras(TypedDict, total=False):
+    accepted: bool  # only where the model was calibrated with a promise about errors
+    laya: LayaExtra
+    logits: list[float]
+
+
+class ChoiceAnswer(AnswerExtras):
+    type: Literal["choice"]
+    choice: str
+    confidence: float
+    probabilities: dict[str, float]
+
+
+class ScoreAnswer(AnswerExtras):
+    type: Literal["score"]
+    score: float
+    confidence: float
+    legend: dict[str, Content]
+    probabilities: dict[str, float]
+
+
+class NoulAnswer(AnswerExtras):
+    type: Literal["noul"]
+    noul: float
+
+
+Answer = ChoiceAnswer | ScoreAnswer | NoulAnswer
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+
+
+class Routing(TypedDict):
+    router: str
+    model: str
+    route: str
+    reason: str
+
+
+class DecisionWarning(TypedDict):
+    code: str
+    question: str
+
+
+class Decision(TypedDict):
+    model: str
+    answers: dict[str, Answer]
+    usage: Usage
+    routing: Routing | None
+    state_truncated: bool
+    done_reason: str
+    created_at: str
+    total_duration: int  # nanoseconds, like the next two
+    load_duration: int
+    eval_duration: int
+    warnings: NotRequired[list[DecisionWarning]]
+
+
+class Failure(TypedDict):
+    error: str
+    code: str
+    detail: NotRequired[list[dict[str, Any]]]
+
+
+class Progress(TypedDict):
+    status: str
+    digest: NotRequired[str]  # with the next two, while a blob downloads
+    total: NotRequired[int]
+    completed: NotRequired[int]
+
+
+class Details(TypedDict):
+    parent_model: str
+    format: str
+    family: str
+    families: list[str]
+    parameter_size: str
+    quantization_level: str
+
+
+class ModelEntry(TypedDict):
+    name: str
+    model: str
+    size: int
+    digest: str
+    details: Details
+
+
+class LocalModel(ModelEntry):
+    modified_at: str
+
+
+class LoadedModel(ModelEntry):
+    expires_at: str | None
+    size_vram: int
+    context_length: int
+    device: str
+
+
+class Router(TypedDict):
+    strategy: str
+    default: str
+    routes: dict[str, str]
+
+
+class ModelInfo(TypedDict):
+    license: str
+    modelfile: str
+    parameters: str
+    questions: dict[str, Any] | None
+    router: Router | None
+    details: Details
+    model_info: dict[str, Any]
+    capabilities: list[str]
+    modified_at: str
+
+
+class PresetEntry(TypedDict):
+    name: str
+    builtin: bool
+    description: NotRequired[str]
+    modified_at: NotRequired[str]
+
+
+class PresetSummary(PresetEntry):
+    questions: list[str]
+
+
+class Preset(PresetEntry):
+    questions: dict[str, Any]
