@@ -1,0 +1,212 @@
+"""What the GGUF families share: an answer is the next-token logits of one-token labels after a prompt.
+
+A prompt is a prefix that depends on the state alone and a suffix that depends on one question alone. llama.cpp's
+logits depend on how tokens are grouped into batches, and here nothing else shapes the groups. So a question gives
+the same bits alone, among others and after any other request.
+"""
+
+from __future__ import annotations
+
+import itertools
+import string
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ollaya.decisions.compute import Compute
+from ollaya.decisions.errors import MAX_STATE_TOKENS, check_state_tokens, invalid, issue, refused, too_many_options
+from ollaya.decisions.questions import Question
+from ollaya.engines.llama.session import Session, open_session
+from ollaya.engines.llama.values import BATCH, Pixels, Tokens
+from ollaya.families import pictures
+from ollaya.families.folder import count_text
+from ollaya.families.protocol import Ask, Job, Logits
+from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
+
+STATE_TOKENS = 6_144
+PIECE = 16_384  # characters that are tokenised at a time to see whether a long text is hopeless
+SEAM = 8  # more tokens than one cut can add to a text
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    text: str  # after the cut
+    tokens: int  # before it
+    truncated: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    png: bytes  # decoded only when its turn comes, since pixels can take a thousand times the room
+    positions: int
+
+
+@dataclass(frozen=True, slots=True)
+class Suffix:
+    tokens: Tokens
+    labels: Tokens  # in the order of the question's options
+
+
+Prefix = tuple[Tokens | Picture, ...]
+
+
+@dataclass(slots=True)
+class Work:
+    prefix: Prefix
+    suffixes: list[Suffix]
+    answers: list[Logits] = field(default_factory=list)
+
+
+class NextTokenModel:
+    """A `Model` but for `plan`, which each family writes with the helpers here."""
+
+    shares_passes = False
+
+    def __init__(self, session: Session, recipe: dict[str, Any]) -> None:
+        self.session = session
+        self.placement = session.placement
+        self.context_length: int = recipe["max_len"]
+        self._max_state_tokens: int = recipe["max_state_tokens"]
+        self._held: Prefix | None = None  # what the engine's memory holds, when that is a whole prefix
+        self._running: tuple[Job, Iterator[None]] | None = None
+
+    def advance(self, jobs: Sequence[Job]) -> None:
+        job = jobs[0]
+        if self._running is None or self._running[0] is not job:
+            self._running = job, self._slices(job.work)
+        next(self._running[1])
+        if len(job.work.answers) == len(job.work.suffixes):
+            job.logits, self._running = job.work.answers, None
+
+    def alive(self) -> bool:
+        return self.session.alive()
+
+    def close(self) -> None:
+        self.session.close()
+
+    def cut_state(self, text: str) -> State:
+        # The margin keeps the count in the error exact for any state that is near the limit.
+        if count := self._surely_over(text, MAX_STATE_TOKENS * 5 // 4):
+            msg = f"state is at least {count} tokens long; the limit is {MAX_STATE_TOKENS}"
+            problem = issue(["state"], msg, "input_too_long", max_tokens=MAX_STATE_TOKENS, tokens=count)
+            raise invalid([problem], "INPUT_TOO_LONG")
+        tokens = self.session.plain(text)
+        check_state_tokens(len(tokens))
+        if len(tokens) <= self._max_state_tokens:
+            return State(text, len(tokens), truncated=False)
+        return State(self.session.text(tokens[: self._max_state_tokens]), len(tokens), truncated=True)
+
+    def fit_question(
+        self, ask: Ask, question: Question, prefix: Prefix, text: str, tokenize: Callable[[str], Tokens]
+    ) -> Tokens:
+        """The tokens of a suffix. A question is never cut: one that does not fit after the prefix is refused."""
+        room = self.context_length - 1 - positions(prefix)
+        if not self._surely_over(text, room) and len(tokens := tokenize(text)) <= room:
+            return tokens
+        msg = (
+            f"this question does not fit in the {room} tokens that the context of {ask.model} has left "
+            "after the state; shorten the question or the state"
+        )
+        raise refused(msg, "questions", question.id)
+
+    def _surely_over(self, text: str, limit: int) -> int:
+        """A lower bound on the tokens of `text` if that passes `limit`, else 0. It stops reading at the limit."""
+        count = 0
+        for end in range(PIECE, len(text), PIECE):
+            count += len(self.session.plain(text[end - PIECE : end])) - SEAM
+            if count > limit:
+                return count
+        return 0
+
+    def _slices(self, work: Work) -> Iterator[None]:
+        """Yields after each batch or picture. A job that another one interrupted starts again, with its answers."""
+        if self._held != work.prefix:
+            self._held = None
+            self.session.clear()
+            for part in work.prefix:
+                for step in [_pixels(part)] if isinstance(part, Picture) else _batches(part):
+                    self.session.extend_state(step)
+                    yield
+            self._held = work.prefix
+        for suffix in work.suffixes[len(work.answers) :]:
+            batches = _batches(suffix.tokens)
+            for index, batch in enumerate(batches):
+                labels = suffix.labels if index == len(batches) - 1 else ()
+                if logits := self.session.extend_question(batch, first=index == 0, labels=labels):
+                    work.answers.append(np.array(logits, np.float32))
+                yield
+
+
+def positions(prefix: Prefix) -> int:
+    return sum(part.positions if isinstance(part, Picture) else len(part) for part in prefix)
+
+
+def new_job(state: State, prefix: Prefix, suffixes: list[Suffix]) -> Job:
+    shared, own = positions(prefix), sum(len(suffix.tokens) for suffix in suffixes)
+    return Job(
+        input_tokens=shared * len(suffixes) + own,
+        evaluated_tokens=shared + own,
+        state_tokens=state.tokens,
+        state_truncated=state.truncated,
+        work=Work(prefix, suffixes),
+    )
+
+
+def letter_labels(session: Session, most: int) -> dict[str, int]:
+    """The first `most` of A to Z and AA to ZZ that are one token each, with their tokens."""
+    letters = string.ascii_uppercase
+    candidates = [*letters, *(first + second for first in letters for second in letters)]
+    usable = ((label, token) for label in candidates if (token := session.single(label)) is not None)
+    return dict(itertools.islice(usable, most))
+
+
+def check_options(ask: Ask, most: int) -> None:
+    for question in ask.questions:
+        if len(question.labels) > most:
+            raise too_many_options(question.id, question.type, len(question.labels), ask.model)
+
+
+def open_model(checkpoint: Checkpoint, compute: Compute, family: Callable[[Session, dict[str, Any]], T]) -> T:
+    session = open_session(checkpoint.weights[0], checkpoint.projector, checkpoint.recipe["max_len"], compute)
+    try:
+        return family(session, checkpoint.recipe)
+    except BaseException:
+        session.close()
+        raise
+
+
+def inspect_file(
+    file: Path, projector: Path | None, max_len: int, describe: Callable[[Session], dict[str, Any]]
+) -> Source:
+    """Load the file in a child and run a pass. `describe` checks it for a family and gives that part of the recipe."""
+    session = open_session(file, projector, BATCH, Compute("cpu"))
+    try:
+        own = describe(session)
+    finally:
+        session.close()
+    found = session.description
+    max_len = min(max_len, found.trained_length or max_len)
+    limits = {"max_len": max_len, "max_state_tokens": min(STATE_TOKENS, max_len * 3 // 4)}
+    config = {
+        "model_format": "gguf",
+        "family": own["family"],
+        "engine": "llama",
+        "parameter_size": count_text(found.parameters),
+        "context_length": max_len,
+    }
+    checkpoint = Checkpoint({"recipe": RECIPE_VERSION} | own | limits, (file,), projector=projector)
+    return Source(checkpoint, config, quantization=found.quantization)
+
+
+def _batches(tokens: Tokens) -> list[Tokens]:
+    return [tokens[start : start + BATCH] for start in range(0, len(tokens), BATCH)]
+
+
+def _pixels(picture: Picture) -> Pixels:
+    rgb = pictures.decode(picture.png)
+    return Pixels(rgb.shape[0], rgb.shape[1], rgb.tobytes())
