@@ -69,3 +69,7 @@ def parse_object(text: str, name: str) -> dict[str, Any]:
 def resolve(text: str, folder: Path = Path()) -> Path:
     """A path as a person typed it."""
     return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises for an unknown ~user)
+
+
+def exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (pathlib's raises for a name that is too long)

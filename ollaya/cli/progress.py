@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from ollaya.cli import units
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 _BAR = "{desc}: {percentage:3.0f}% ▕{bar}▏{unit}"  # `unit` carries our own figures, which tqdm would write as 1.2G
 _WIDEST = 100
+_REDRAW_SECONDS = 0.1
 
 
 class Statuses:
@@ -21,6 +23,7 @@ class Statuses:
     def __init__(self) -> None:
         self.status: str | None = None
         self.bar: Any = None
+        self.next_draw = 0.0  # seconds since the bar began
 
     def __enter__(self) -> Self:
         return self
@@ -34,18 +37,24 @@ class Statuses:
             self._end_bar()
             self.status = line["status"]
             if total and sys.stderr.isatty():
-                self.bar = _bar(self.status, total, done)
+                self.bar, self.next_draw = _bar(self.status, total, done), 0.0
             else:
                 note(safe(self.status))
         if self.bar is not None and total:
             self._move_bar(total, done)
+
+    def meter(self, status: str) -> Callable[[int, int], None]:
+        """The same for the store's copies, which report bytes done and in all."""
+        return lambda done, total: self({"status": status, "completed": done, "total": total})
 
     def _move_bar(self, total: int, done: int) -> None:
         elapsed, gained = self.bar.format_dict["elapsed"], done - self.bar.initial
         rate = f"{units.size(gained / elapsed)}/s" if gained > 0 and elapsed else ""
         self.bar.total, self.bar.n = max(total, done), done
         self.bar.unit = f" {units.size(done):>6}/{units.size(total):<6} {rate:>9}"
-        self.bar.refresh()
+        if done >= total or elapsed >= self.next_draw:
+            self.next_draw = elapsed + _REDRAW_SECONDS
+            self.bar.refresh()
 
     def _end_bar(self) -> None:
         if self.bar is not None:

@@ -12,6 +12,7 @@ from ollaya.client.transport import CONNECT_TIMEOUT, Transport, server_address
 
 if TYPE_CHECKING:
     from ollaya.client.types import (
+        Answers,
         Content,
         Decision,
         Failure,
@@ -85,6 +86,11 @@ class Client:
         """`decide` for up to 1,024 states. A state that fails alone gets an error body in its place."""
         body = _given(model=model, states=states, questions=questions, preset=preset, extras=extras)
         return list(self._http.call("POST", "/api/decide/batch", body | _given(keep_alive=keep_alive))["results"])
+
+    def systemone(self, model: str, state: Content, questions: Questions | None = None) -> Answers:
+        """Decide on TypeSafe's route, which refuses a state that `decide` would cut to fit."""
+        body = _given(model=model, state=state, questions=questions)
+        return cast("Answers", self._http.call("POST", "/v1/systemone", body))
 
     def load(self, model: str, *, keep_alive: KeepAlive | None = None) -> None:
         """Load a model ahead of its first request."""

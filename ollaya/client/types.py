@@ -59,10 +59,13 @@ class DecisionWarning(TypedDict):
     question: str
 
 
-class Decision(TypedDict):
+class Answers(TypedDict):
     model: str
     answers: dict[str, Answer]
     usage: Usage
+
+
+class Decision(Answers):
     routing: Routing | None
     state_truncated: bool
     done_reason: str

@@ -1,1 +1,1 @@
-"""The MCP server."""
+"""Ollaya as an MCP server, on the official SDK. It is a client of the HTTP API."""
