@@ -1,0 +1,108 @@
+"""The JSON documents of a store or a registry, and the shapes that they must have. Unknown keys are kept."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from functools import cache
+from typing import Any
+
+from ollaya.decisions.compute import PRECISIONS
+
+MAX_DOCUMENT = 4 << 20  # bytes
+MAX_LAYERS = 1024
+
+
+class InvalidDocumentError(ValueError):
+    """Says where a document is wrong. It never quotes a value, which might be somebody's question."""
+
+
+def _object(*required: str, **properties: Any) -> dict[str, Any]:
+    return {"type": "object", "required": list(required), "properties": properties}
+
+
+def _optional(kind: str, **rules: Any) -> dict[str, Any]:
+    return {"type": [kind, "null"], **rules}
+
+
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "number"}
+_COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
+_QUESTIONS = {"type": "object", "minProperties": 1, "additionalProperties": {"type": "object"}}
+_DESCRIPTOR = _object(
+    *("mediaType", "digest", "size"),
+    mediaType=_TEXT,
+    digest={"type": "string", "pattern": "^sha256:[0-9a-f]{64}$", "maxLength": 71},  # $ alone admits a newline
+    size=_COUNT,
+    urls=_optional("array", items=_TEXT),
+    annotations=_optional("object", additionalProperties=_TEXT),
+)
+_CONFIG_TEXTS = ("parameter_size", "description", "source", "release_date", "engine", "layout", "parent_model")
+_FIT = _object(
+    *("id", "question"),
+    id=_TEXT,
+    question=_object(),
+    temperature={"type": "number", "exclusiveMinimum": 0},
+    bias={"type": "array", "items": _NUMBER},
+    threshold=_optional("number"),
+)
+SCHEMAS: dict[str, dict[str, Any]] = {
+    "manifest": _object(
+        *("schemaVersion", "config", "layers"),
+        schemaVersion={"const": 2},
+        config=_DESCRIPTOR,
+        layers={"type": "array", "maxItems": MAX_LAYERS, "items": _DESCRIPTOR},
+    ),
+    "config": _object(
+        *("model_format", "family"),
+        model_format=_TEXT,
+        family=_TEXT,
+        context_length=_optional("integer"),
+        languages=_optional("array", items=_TEXT),
+        **dict.fromkeys(_CONFIG_TEXTS, _optional("string")),
+    ),
+    "decision": _object(recipe={"type": "integer"}, family=_TEXT, outputs=_optional("array"), max_images=_COUNT),
+    "calibration": _object(),
+    "questions": _QUESTIONS,
+    "fits": {"type": "array", "items": _FIT},
+    "params": _object(precision={"enum": [*PRECISIONS, None]}),
+    "router": _object(
+        *("strategy", "default", "routes"),
+        strategy=_TEXT,
+        default=_TEXT,
+        routes={"type": "object", "minProperties": 1, "maxProperties": 64, "additionalProperties": _TEXT},
+    ),
+    "preset": _object("questions", questions=_QUESTIONS, description=_optional("string")),
+    "progress": {
+        "type": "array",
+        "items": _object("offset", "size", "completed", offset=_COUNT, size=_COUNT, completed=_COUNT),
+    },
+    "checkpoint config": _object(),
+}
+
+
+def encode(value: Any) -> bytes:
+    """The same value always gives the same bytes, and so the same digest. Key order is part of the value."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
+
+
+def decode(kind: str, data: bytes) -> Any:
+    import orjson
+
+    try:
+        orjson.loads(data.removeprefix(codecs.BOM_UTF8))  # refuses NaN and lone surrogates, which json lets through
+        value = json.loads(data)  # keeps integers beyond 64 bits exact, which orjson does not
+    except (ValueError, RecursionError):
+        raise InvalidDocumentError(f"the {kind} is not valid JSON") from None
+    if problem := next(_validator(kind).iter_errors(value), None):
+        where = ".".join(map(str, problem.absolute_path))[:200] or "the top level"
+        raise InvalidDocumentError(f'the {kind} breaks the rule "{problem.validator}" at {where}')
+    return value
+
+
+@cache
+def _validator(kind: str) -> Any:
+    from jsonschema import Draft4Validator, Draft202012Validator, validators
+
+    # Draft 4's types, in which 1.0 is no integer.
+    return validators.extend(Draft202012Validator, type_checker=Draft4Validator.TYPE_CHECKER)(SCHEMAS[kind])

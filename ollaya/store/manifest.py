@@ -1,0 +1,120 @@
+"""A manifest: the list of a model's blobs. Its bytes are kept as they came, since their hash is the model's digest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ollaya.store.blobs import digest_of, hex_of
+from ollaya.store.documents import MAX_DOCUMENT, InvalidDocumentError, decode, encode
+
+QUANTIZATION = "org.ollaya.quantization"
+CONFIG = "config.v1+json"
+# Layers that are read whole into memory.
+DOCUMENTS = (CONFIG, "decision", "calibration", "questions", "fits", "router", "params", "license")
+# Layers for other runtimes: we build our own graphs from the weights.
+_UNUSED = ("arch", "graph.onnx")
+_PREFIX = "application/vnd.ollaya."
+_MEDIA_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    media_type: str
+    digest: str
+    size: int
+    urls: tuple[str, ...] = ()
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kind: str, digest: str, size: int, url: str | None = None, quantization: str | None = None) -> Layer:
+        annotations = {QUANTIZATION: quantization} if quantization and kind == "weights.gguf" else {}
+        return cls(_PREFIX + kind, digest, size, (url,) if url else (), annotations)
+
+    @classmethod
+    def from_json(cls, raw: Mapping[str, Any]) -> Layer:
+        return cls(
+            raw["mediaType"], raw["digest"], raw["size"], (*(raw.get("urls") or ()),), raw.get("annotations") or {}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {"urls": list(self.urls), "annotations": dict(self.annotations)}
+        required = {"mediaType": self.media_type, "digest": self.digest, "size": self.size}
+        return required | {key: value for key, value in optional.items() if value}
+
+    @property
+    def kind(self) -> str:
+        return self.media_type.removeprefix(_PREFIX)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    data: bytes
+    digest: str  # hex, with no prefix
+    config: Layer
+    layers: tuple[Layer, ...]
+
+    @classmethod
+    def parse(cls, data: bytes) -> Manifest:
+        if len(data) > MAX_DOCUMENT:
+            raise InvalidDocumentError("the manifest is over 4 MiB")
+        raw = decode("manifest", data)
+        manifest = cls(data, hex_of(data), Layer.from_json(raw["config"]), (*map(Layer.from_json, raw["layers"]),))
+        for layer in manifest.documents:
+            if layer.size > MAX_DOCUMENT:
+                raise InvalidDocumentError(f"the {'config' if layer is manifest.config else layer.kind} is over 4 MiB")
+        sizes = {layer.digest: layer.size for layer in manifest.blobs}
+        if any(sizes[layer.digest] != layer.size for layer in manifest.blobs):
+            raise InvalidDocumentError("the manifest gives two sizes for one digest")
+        return manifest
+
+    @classmethod
+    def build(cls, config: Layer, layers: Iterable[Layer]) -> Manifest:
+        head = {"schemaVersion": 2, "mediaType": _MEDIA_TYPE, "config": config.to_json()}
+        return cls.parse(encode(head | {"layers": [layer.to_json() for layer in layers]}))
+
+    @property
+    def blobs(self) -> tuple[Layer, ...]:
+        return (self.config, *self.layers)
+
+    @property
+    def needed(self) -> list[Layer]:
+        """The blobs that must be in the store, each once."""
+        used = (self.config, *(layer for layer in self.layers if layer.kind not in _UNUSED))
+        return list({layer.digest: layer for layer in used}.values())
+
+    @property
+    def documents(self) -> list[Layer]:
+        return [self.config, *self.all(*DOCUMENTS)]
+
+    @property
+    def cache_key(self) -> str:
+        """The same for all models that run one checkpoint, whatever their questions, fits or pinned precision."""
+        return hex_of(" ".join(layer.digest for layer in self.all("weights", "weights.gguf", "decision")).encode())[:32]
+
+    def all(self, *kinds: str) -> list[Layer]:
+        return [layer for layer in self.layers if layer.kind in kinds]
+
+    def first(self, kind: str) -> Layer | None:
+        return next(iter(self.all(kind)), None)
+
+
+class Contents(dict[str, bytes]):
+    """Small blobs in memory, by digest."""
+
+    def layer(self, kind: str, value: Any) -> Layer:
+        """Keep a text or a JSON value, and describe it."""
+        data = value.encode() if isinstance(value, str) else encode(value)
+        self[digest := digest_of(data)] = data
+        return Layer.of(kind, digest, len(data))
+
+    def manifest(self, config: Mapping[str, Any], files: Iterable[Layer], **documents: Any) -> Manifest:
+        """The manifest of `files` and of those `documents` that are not empty."""
+        layers = [self.layer(kind, value) for kind, value in documents.items() if value]
+        return Manifest.build(self.layer(CONFIG, config), [*files, *layers])
+
+    def document(self, manifest: Manifest, kind: str) -> Any:
+        """The checked value of a JSON layer, or None if there is no such layer."""
+        layer = manifest.config if kind == "config" else manifest.first(kind)
+        return decode(kind, self[layer.digest]) if layer else None

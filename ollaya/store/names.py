@@ -1,0 +1,99 @@
+"""Model names: `[host/][namespace/]model[:tag]`. Only a parsed name becomes a path or a URL."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+DEFAULT_HOST = "ollaya.dev"
+DEFAULT_NAMESPACE = "library"
+
+_PART = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,79}")
+_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+# No underscore: in a folder's name it stands for a colon.
+_HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[(?P<ipv6>[0-9a-f:.]+)\])(?::(?P<port>[0-9]{{1,5}}))?")
+_MAX_HOST = 255  # the longest name that a folder may have
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    host: str
+    namespace: str
+    model: str
+    tag: str
+    scheme: str = field(default="https", compare=False)
+    on_default_host: bool = field(default=True, compare=False)
+
+    @classmethod
+    def parse(cls, text: str, registry: str | None = None, beside: Name | None = None) -> Name:
+        """`registry` is OLLAYA_REGISTRY. A missing host or namespace is that of `beside`, when given."""
+        default_scheme, default_host = check_registry(registry or DEFAULT_HOST)
+        scheme, rest = _split_scheme(text)
+        *path, last = rest.split("/", 3)
+        model, colon, tag = last.partition(":")
+        tag = tag if colon else "latest"
+        namespace = path[-1] if path else beside.namespace if beside else DEFAULT_NAMESPACE
+        host = path[0] if len(path) == 2 else beside.host if beside else default_host
+        well_formed = len(path) == 2 or (len(path) < 2 and not scheme)
+        if not (well_formed and _is_host(host) and all(map(_PART.fullmatch, (namespace, model, tag)))):
+            shown = text if len(text) <= 600 else f"{text[:600]}…"
+            raise ValueError(f'invalid model name "{shown}"; expected [host/][namespace/]model[:tag]')
+        if not scheme:
+            scheme = beside.scheme if beside and host == beside.host else "https"
+            scheme = default_scheme if host == default_host and scheme == "https" else scheme
+        return cls(host, namespace, model, tag, scheme, host == default_host)
+
+    @classmethod
+    def from_path(cls, parts: tuple[str, ...], registry: str | None = None) -> Name:
+        """The inverse of `path`."""
+        host, namespace, model, tag = parts
+        name = cls.parse(f"{host.replace('_', ':')}/{namespace}/{model}:{tag}", registry)
+        if name.path.parts != parts:
+            raise ValueError(f"{'/'.join(parts)} is not the path of a model name")
+        return name
+
+    def __str__(self) -> str:
+        if not self.on_default_host:
+            return self.full
+        prefix = "" if self.namespace == DEFAULT_NAMESPACE else f"{self.namespace}/"
+        return f"{prefix}{self.model}:{self.tag}"
+
+    @property
+    def full(self) -> str:
+        """The form that means the same whatever the default registry is."""
+        return f"{self.host}/{self.namespace}/{self.model}:{self.tag}"
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.host.replace(":", "_"), self.namespace, self.model, self.tag)
+
+    @property
+    def repository_url(self) -> str:
+        return f"{self.scheme}://{self.host}/v2/{self.namespace}/{self.model}"
+
+
+def check_registry(text: str) -> tuple[str, str]:
+    """The scheme and host of an OLLAYA_REGISTRY value."""
+    scheme, host = _split_scheme(text)
+    host = host.rstrip("/")
+    if not _is_host(host):
+        raise ValueError(f'invalid registry "{text}"; expected [http(s)://]host[:port]')
+    return scheme or "https", host
+
+
+def _split_scheme(text: str) -> tuple[str, str]:
+    text = text.strip().lower()
+    scheme, _, rest = text.partition("://")
+    return (scheme, rest) if text.startswith(("http://", "https://")) else ("", text)
+
+
+def _is_host(host: str) -> bool:
+    match = _HOST.fullmatch(host) if len(host) <= _MAX_HOST else None
+    if match is None or not 0 < int(match["port"] or 1) < 65_536:
+        return False
+    try:
+        return not match["ipv6"] or ipaddress.IPv6Address(match["ipv6"]).version == 6
+    except ValueError:
+        return False

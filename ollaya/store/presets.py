@@ -1,0 +1,78 @@
+"""Custom presets, one JSON file each."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ollaya.decisions.errors import OllayaError
+from ollaya.store.documents import InvalidDocumentError, decode, encode
+from ollaya.store.files import storage_errors, write_atomically
+
+log = logging.getLogger(__name__)
+
+
+def is_preset_name(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9_-]{1,64}", text) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    name: str
+    questions: dict[str, Any]
+    description: str | None = None
+    modified_at: datetime | None = None  # None for a built-in one
+
+
+class PresetFiles:
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "presets"
+
+    def read(self, name: str) -> Preset:
+        path = self._path(name)
+        with storage_errors(f'read preset "{name}"'):
+            try:
+                raw, modified = decode("preset", path.read_bytes()), path.stat().st_mtime
+            except FileNotFoundError:
+                raise _not_found(name) from None
+            except InvalidDocumentError as problem:
+                message = f'preset "{name}" is damaged: {problem}; create it again, or delete it'
+                raise OllayaError("STORAGE_ERROR", message) from None
+        return Preset(name, raw["questions"], raw.get("description"), datetime.fromtimestamp(modified, UTC))
+
+    def read_all(self) -> list[Preset]:
+        """By name. An unreadable file is logged and left out."""
+        with storage_errors("list the presets"):
+            names = sorted(filter(is_preset_name, (path.stem for path in self._folder.glob("*.json"))))
+        presets = []
+        for name in names:
+            try:
+                presets.append(self.read(name))
+            except OllayaError as error:
+                log.warning("%s", error)
+        return presets
+
+    def write(self, preset: Preset) -> None:
+        description = {} if preset.description is None else {"description": preset.description}
+        with storage_errors(f'write preset "{preset.name}"'):
+            write_atomically(self._path(preset.name), encode(description | {"questions": preset.questions}))
+
+    def delete(self, name: str) -> None:
+        with storage_errors(f'delete preset "{name}"'):
+            try:
+                self._path(name).unlink()
+            except FileNotFoundError:
+                raise _not_found(name) from None
+
+    def _path(self, name: str) -> Path:
+        if not is_preset_name(name):
+            raise ValueError("only a valid preset name becomes a path")
+        return self._folder / f"{name}.json"
+
+
+def _not_found(name: str) -> OllayaError:
+    return OllayaError("NOT_FOUND", f'preset "{name}" not found; `ollaya preset list` shows the ones there are')

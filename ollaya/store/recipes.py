@@ -1,0 +1,55 @@
+"""Whether this version can run a manifest, and with which recipe."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ollaya.decisions.errors import OllayaError
+from ollaya.store import catalog
+from ollaya.store.checkpoint import RECIPE_VERSION
+from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.manifest import Contents, Manifest
+
+_FORMATS = {"laya": "onnx", "nli": "onnx", "decider": "onnx", "winnow": "gguf", "instruct": "gguf"}  # by family
+_ENGINES = (None, "onnx", "llama")
+_REQUIRED = {"onnx": ("weights", "tokenizer", "decision"), "gguf": ("weights.gguf", "decision"), "router": ("router",)}
+
+
+def recipe_for(manifest: Manifest, contents: Contents) -> dict[str, Any]:
+    """The recipe to hand to a family; empty for a router. Needs no blob but the documents."""
+    config = contents.document(manifest, "config")
+    model_format = config["model_format"]
+    if model_format not in _REQUIRED:
+        raise _unsupported(f'the model format "{model_format}"')
+    if model_format != "router" and config.get("engine") not in _ENGINES:
+        raise _unsupported(f'the engine "{config["engine"]}"')
+    decision: dict[str, Any] = contents.document(manifest, "decision") or {}
+    # A newer recipe may need other layers, so this comes before the check for ours.
+    if decision.get("recipe", RECIPE_VERSION) != RECIPE_VERSION:
+        raise _unsupported(f"recipe {decision['recipe']}")
+    if decision and "recipe" not in decision and model_format != "router":
+        decision = _adopt(manifest)
+    if missing := [kind for kind in _REQUIRED[model_format] if not manifest.first(kind)]:
+        raise InvalidDocumentError(f"the manifest has no {missing[0]} layer")
+    if model_format == "router":
+        if (strategy := contents.document(manifest, "router")["strategy"]) != "script":
+            raise _unsupported(f'the router strategy "{strategy}"')
+        return {}
+    if _FORMATS.get(decision.get("family", "")) != model_format:
+        raise _unsupported(f'the family "{decision.get("family")}" in the format "{model_format}"')
+    return decision
+
+
+def _adopt(manifest: Manifest) -> dict[str, Any]:
+    """The Rust Ollaya ships graphs in place of recipes. Its models run if we know their weights."""
+    if recipe := catalog.recipe_of(manifest):
+        return recipe
+    raise OllayaError(
+        "UNSUPPORTED_MODEL",
+        "this model was packaged for another runtime, and its weights are not in the built-in catalog; "
+        "import its author's checkpoint with a Modelfile that says FROM ./path",
+    )
+
+
+def _unsupported(what: str) -> OllayaError:
+    return OllayaError("UNSUPPORTED_MODEL", f"this version cannot run {what}; upgrade Ollaya")

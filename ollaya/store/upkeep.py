@@ -1,0 +1,107 @@
+"""Freeing what no model uses, and what writers left behind when they were stopped."""
+
+from __future__ import annotations
+
+import logging
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import Timeout
+
+from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.files import TEMPORARY
+from ollaya.store.layout import PULL_HOLD, Layout, is_staged, read_manifest
+from ollaya.store.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+DAY = 24 * 3600  # no running writer leaves a file untouched for this long
+WEEK = 7 * DAY  # how long a stopped pull can be resumed
+_BLOB = re.compile(r"sha256-([0-9a-f]{64})(-partial|-partial\.json)?")
+
+
+def collect(store: Layout) -> None:
+    if not store.root.is_dir():
+        return
+    with store.locked():
+        _clear_leftovers(store)
+        _clear_partials(store)
+        _free_unused(store)
+
+
+def _clear_leftovers(store: Layout) -> None:
+    for path in _entries(store.holds):
+        if _age(path) > (WEEK if path.suffix == PULL_HOLD else DAY):
+            _delete(path)
+    for name in list(store.names()):
+        if is_staged(name) and _age(store.manifest_path(name)) > DAY:
+            store.unlink_manifest(name)
+    # Only where we write: the root may be a folder that the user keeps other things in.
+    for place in ("blobs/.*", "holds/.*", "origins/.*", "presets/.*", "manifests/*/*/*/.*", "cache/*/*"):
+        for path in list(store.root.glob(place + TEMPORARY)):
+            if _age(path) > DAY:
+                _delete(path)
+
+
+def _clear_partials(store: Layout) -> None:
+    for path, digest, partial in _blob_files(store):
+        if partial and _age(path) > WEEK:
+            with suppress(Timeout), store.blob_lock(digest).acquire(blocking=False):
+                _delete(path)
+
+
+def _free_unused(store: Layout) -> None:
+    manifests: list[Manifest] = []
+    origins = set()
+    for name in store.names():
+        try:
+            manifests.append(read_manifest(store.manifest_path(name)))
+        except (OSError, InvalidDocumentError):
+            log.warning('no blob is freed while the manifest of "%s" is unreadable; pull it again or delete it', name)
+            return
+        origins.add(store.origin_path(name, manifests[-1]))
+    for path in _entries(store.holds):
+        with suppress(FileNotFoundError, InvalidDocumentError):  # released just now, or torn by a power cut
+            manifests.append(read_manifest(path))
+
+    digests = {layer.digest for manifest in manifests for layer in manifest.blobs}
+    caches = {manifest.cache_key for manifest in manifests}
+    unused = [path for path, digest, partial in _blob_files(store) if not partial and digest not in digests]
+    unused += [path for path in _entries(store.cache) if _is_key(path.name) and path.name not in caches]
+    unused += [path for path in _entries(store.origins) if _is_key(path.name) and path not in origins]
+    for path in unused:
+        _delete(path)
+
+
+def _blob_files(store: Layout) -> Iterator[tuple[Path, str, bool]]:
+    for path in _entries(store.blobs.folder):
+        if match := _BLOB.fullmatch(path.name):
+            yield path, f"sha256:{match[1]}", bool(match[2])
+
+
+def _is_key(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32,64}", text) is not None
+
+
+def _entries(folder: Path) -> list[Path]:
+    return list(folder.iterdir()) if folder.is_dir() else []
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.lstat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _delete(path: Path) -> None:
+    """What cannot go now (Windows keeps a mapped file) goes at the next collection."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()
