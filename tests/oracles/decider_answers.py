@@ -17,9 +17,7 @@ from transformers import AutoTokenizer, Qwen3VLProcessor
 from tests.oracles.pictures import PROCESSOR, resized
 from tests.support import png
 from tests.support.decider import write_decider
-from tests.support.decider_cases import CHECKPOINTS, TEXT_REQUESTS, VISION_REQUESTS
-
-GOLDEN = Path(__file__).parents[1] / "goldens" / "decider.json"
+from tests.support.decider_cases import CHECKPOINTS, GOLDEN, TEXT_REQUESTS, VISION_REQUESTS
 
 
 def probabilities(answer):

@@ -1,8 +1,12 @@
 """What decider is asked in the comparison with its authors' code. The oracle and the tests both read this."""
 
+import json
+from pathlib import Path
+
 from tests.support import png
 from tests.support.vocabularies import WORDS
 
+GOLDEN = Path(__file__).parents[1] / "goldens" / "decider.json"
 BY_TYPE = {"temperature_by_type": {"choice": 2.465, "noul": 0.25, "score": 2.833}}
 # Arguments of write_decider.
 CHECKPOINTS = {
@@ -64,3 +68,10 @@ VISION_REQUESTS = {
     "picture over several slices": (words(30), ONE, (750, 800)),
     "state cut inside a letter": ("a " + "注" * 600, {"team": MIXED["team"], **ONE}, (256, 256)),
 }
+
+
+def cases(checkpoint):
+    """For each request to this checkpoint: its name, state, questions, PNG files and the authors' results."""
+    golden = json.loads(GOLDEN.read_text())[checkpoint]
+    for name, (state, questions, *pictures) in (VISION_REQUESTS if checkpoint == "vision" else TEXT_REQUESTS).items():
+        yield name, state, questions, [png.seeded(*picture) for picture in pictures if picture], golden[name]
