@@ -20,7 +20,7 @@ from ollaya.decisions.errors import OllayaError
 if TYPE_CHECKING:
     Subparsers = _SubParsersAction[ArgumentParser]
 
-COMMANDS = ("run", "models", "show", "create", "presets", "transfer", "serve", "mcp")
+COMMANDS = ("run", "models", "show", "create", "presets", "transfer", "evaluate", "batch", "serve", "mcp")
 EPILOG = """\
 Try it:
   ollaya run laya --preset triage "I was charged twice. Please refund me."

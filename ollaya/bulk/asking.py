@@ -1,0 +1,43 @@
+"""What long jobs share when they ask a model about row after row."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ollaya.bulk.cells import unusable
+from ollaya.decisions import jsontext
+from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.questions import Content
+
+T = TypeVar("T")
+
+MAX_STATE_BYTES = 4 << 20  # half a request, and far more than the tokens that any model takes
+PATIENCE = 300  # seconds
+# Failures that may be one state's alone. Any other would strike every row, so it stops the job.
+ROW_FAILURES = ("INPUT_TOO_LONG", "INFERENCE_FAILED", "INTERNAL")
+
+
+def sendable(state: Content | None) -> Content:
+    """`state`, unless it would make the server refuse a whole request."""
+    if state is None:
+        raise unusable("the state is empty")
+    data = json.dumps([[state]], ensure_ascii=False).encode(errors="backslashreplace")  # as deep as in a request
+    if len(data) > MAX_STATE_BYTES:
+        raise OllayaError("INPUT_TOO_LONG", f"the state is over {MAX_STATE_BYTES >> 20} MiB")
+    jsontext.loads(data, "the state")
+    return state
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """Wait for room in a busy server's queue, rather than give up hours of work."""
+    for _ in range(PATIENCE):
+        try:
+            return request()
+        except OllayaError as error:
+            if error.code != "QUEUE_FULL":
+                raise
+        time.sleep(1)
+    return request()

@@ -1,0 +1,140 @@
+"""A job on Ray Data: each worker holds the model in its own process, and no server is involved.
+
+Only states travel to the workers and only result cells come back. The table, the journal and the output stay with the
+driver, so the workers need no shared disk and a run may be resumed with or without Ray.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+from unittest import mock
+
+from ollaya.bulk import scoring
+from ollaya.bulk.cells import unusable
+from ollaya.bulk.job import Job
+from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.questions import Content
+from ollaya.decisions.settings import Settings
+from ollaya.engines.devices import default_threads
+
+LOCAL = "local"
+MOST_THREADS = 4  # a worker, by default: more processes with fewer threads each do more rows a second
+RETRIES = 10  # of a chunk whose worker died; then the chunk itself is the likely cause
+OBJECT_STORE_BYTES = 256 << 20  # only chunks of text pass through it
+
+
+@contextmanager
+def start(address: str) -> Iterator[Any]:
+    """Join the cluster at `address`, or start one on loopback that ends with the block. Yields the `ray` module."""
+    # Ray reads these when it is imported. The second, despite its name, keeps a cluster on loopback on every system.
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == LOCAL:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address == LOCAL:
+        options |= {"num_cpus": default_threads(), "object_store_memory": OBJECT_STORE_BYTES}
+    # With the dashboard and statistics off, Ray still starts the dashboard's process, which asks the metadata
+    # addresses of three clouds where it is running. No setting prevents that, and nothing here needs the process.
+    with mock.patch("ray._private.services.start_api_server", return_value=("", None)):
+        try:
+            ray.init(address, include_dashboard=False, **options)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise OllayaError("CONNECTION_FAILED", f"cannot use Ray at {address}: {error}") from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def score_on_ray(job: Job, address: str, settings: Settings) -> Generator[tuple[int, scoring.Results], None, None]:
+    """The results of each pending chunk, as soon as it is done."""
+    if address.startswith("ray://"):
+        raise unusable("Ray Data does not work over ray://. Run this on a node of the cluster, with --ray auto")
+    spool = job.folder / "pending.jsonl"
+    count = 0
+    with spool.open("w", encoding="ascii") as file:
+        for chunk in job.pending():
+            file.write(json.dumps(chunk) + "\n")
+            count += 1
+    if not count:
+        return
+    with start(address) as ray:
+        try:
+            batches = _dataset(ray, job, spool, count, settings).iter_batches(batch_size=None, prefetch_batches=0)
+            for reply in map(json.loads, chain.from_iterable(batch["reply"] for batch in batches)):
+                if "error" in reply:
+                    raise OllayaError(reply["code"], f"on a Ray worker: {reply['error']}")
+                yield reply["first"], reply["results"]
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise OllayaError("INFERENCE_FAILED", f"Ray failed: {cause} Run the command again to go on") from None
+
+
+def _dataset(ray: Any, job: Job, spool: Any, chunks: int, settings: Settings) -> Any:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.target_max_block_size = 1  # byte: every chunk is a block, and so a task, of its own
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+    resources = ray.cluster_resources()
+    cpus = max(int(resources.get("CPU", 1)), 1)
+    gpus = int(resources.get("GPU", 0)) if settings.device == "auto" or settings.device.startswith("cuda") else 0
+    threads = min(settings.threads or min(max(cpus // 2, 1), MOST_THREADS), cpus)
+    workers = min(cpus // threads, gpus or cpus, chunks)
+    # Ray shows a worker only its own GPU, so a number would not mean the same there.
+    overrides = {"threads": threads, "precision": settings.precision, "device": settings.device.partition(":")[0]}
+    # The workers may take every CPU, so the reading must ask for none.
+    return ray.data.read_text(f"local://{spool}", num_cpus=0, override_num_blocks=1).map_batches(
+        Worker,
+        fn_constructor_args=(job.plan.model, job.plan.digests, job.plan.questions, overrides),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+        num_cpus=threads,
+        num_gpus=1 if gpus else 0,
+        max_task_retries=RETRIES,
+    )
+
+
+class Worker:
+    """Failures go back as values: Ray would wrap an exception in a trace, or retry it."""
+
+    def __init__(self, model: str, digests: dict[str, str], questions: dict[str, Any], overrides: Any) -> None:
+        self.request = {"model": model, "questions": questions}
+        self.digests = digests
+        self.overrides = overrides
+        self.service: Any = None
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
+        return {"reply": [json.dumps(self._reply(*json.loads(line))) for line in batch["text"]]}
+
+    def _reply(self, first: int, states: scoring.States) -> dict[str, Any]:
+        try:
+            return {"first": first, "results": scoring.score(self._decide, states)}
+        except OllayaError as error:
+            return error.body()
+
+    def _decide(self, states: list[Content]) -> list[dict[str, Any]]:
+        self.service = self.service or self._open()
+        return list(self.service.decide_batch(self.request | {"states": states})["results"])
+
+    def _open(self) -> Any:
+        from ollaya.service.local import Local
+        from ollaya.store.local import Store
+
+        settings = replace(Settings.from_env(), **self.overrides)
+        store = Store(settings.models, settings.registry)
+        for name, digest in self.digests.items():
+            if store.resolve(name).digest != digest:
+                raise unusable(f"its {name} is not the one on this machine. Put the same model in every node's store")
+        return Local(settings)

@@ -1,0 +1,98 @@
+"""What `eval`, `calibrate` and `batch` share: their options, their extra, their questions and their progress bar."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ollaya.cli import files, questions
+from ollaya.cli.terminal import is_styled, note, safe
+from ollaya.decisions.errors import missing_extra, refused
+
+if TYPE_CHECKING:
+    from ollaya.bulk.tables import Table
+
+TABLE_LIBRARIES = ("clevercsv", "openpyxl", "pyarrow")
+LOG_INTERVAL = 30  # seconds between lines of progress, where there is no terminal
+
+
+def add_options(parser: ArgumentParser, flag: str) -> None:
+    parser.add_argument(
+        flag, metavar="FILE", type=files.resolve, required=True, help="a CSV, TSV, JSON Lines, Parquet or xlsx table"
+    )
+    parser.add_argument(
+        "--state-column",
+        metavar="NAME",
+        action="append",
+        help="the column that the model reads (default: state, text or the only one); repeat it to send several",
+    )
+    questions.add_options(parser)
+
+
+def require(extra: str, feature: str, *libraries: str) -> None:
+    if not all(map(find_spec, (*TABLE_LIBRARIES, *libraries))):
+        raise missing_extra(extra, feature)
+
+
+def read(path: Path, args: Namespace) -> Table:
+    from ollaya.bulk.tables import open_table
+
+    table = open_table(path, args.state_column or ())
+    for text in table.notes:
+        note(f"Note: {safe(text)}")
+    return table
+
+
+def canonical(name: str) -> str:
+    from ollaya.decisions.settings import Settings
+    from ollaya.store.names import Name
+
+    try:
+        return str(Name.parse(name, Settings.from_env().registry))
+    except ValueError as error:
+        raise refused(str(error)) from None
+
+
+def describe(model: str, show: Callable[[str], Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    """What `show` says of a model and then of its targets, by name."""
+    info = show(model)
+    targets = info["router"]["routes"].values() if info["router"] else ()
+    return {model: info} | {target: show(target) for target in targets}
+
+
+def own_questions(sets: Iterable[dict[str, Any] | None]) -> dict[str, Any] | None:
+    """From the built-in sets of a model and then its targets: its own, or else theirs if they all agree."""
+    own, *targets = sets
+    if own or not targets:
+        return own or None
+    return targets[0] if all(target == targets[0] for target in targets) else None
+
+
+def no_questions(model: str) -> Exception:
+    return refused(f"{model} has no questions built in. Give some with --questions or --preset")
+
+
+def progress(title: str, total: int, done: int = 0) -> Any:
+    """A bar with the rate and the time left. A log gets a line now and then instead."""
+    from tqdm import tqdm
+
+    figures = "{n_fmt}/{total_fmt} rows, {rate_noinv_fmt}, {remaining} left"
+    common: dict[str, Any] = {"desc": safe(title), "total": total, "initial": done, "unit": " rows", "smoothing": 0.05}
+    if is_styled(sys.stderr):
+        return tqdm(**common, bar_format="{desc}: {percentage:3.0f}% ▕{bar}▏ " + figures, dynamic_ncols=True)
+    return tqdm(**common, bar_format="{desc}: " + figures, file=_Log(), mininterval=LOG_INTERVAL, miniters=1)
+
+
+class _Log:
+    """Turns tqdm's redrawing into lines."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            note(text.strip())
+
+    def flush(self) -> None:
+        sys.stderr.flush()

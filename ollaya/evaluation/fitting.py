@@ -1,0 +1,96 @@
+"""Fit p = softmax(z / temperature + bias) to labelled logits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from ollaya.evaluation.metrics import Floats, Ints, Predictions
+
+FOLDS = 5
+TEMPERATURE_RANGE = (0.02, 50.0)
+# Standard deviations of the normal priors that pull ln(temperature) and each bias towards 0.
+TEMPERATURE_PRIOR = 1.0
+BIAS_PRIOR = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    temperature: float
+    bias: Floats
+
+    def apply(self, logits: Floats) -> Floats:
+        return np.asarray(softmax(logits / self.temperature + self.bias, axis=1))
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.temperature == 1 and not self.bias.any()
+
+
+Fitter = Callable[[Floats, Ints], Fit]
+
+
+def no_fit(logits: Floats, _: Ints) -> Fit:
+    return Fit(1.0, np.zeros(logits.shape[1]))
+
+
+def shuffled(rows: int) -> Ints:
+    """An order that mixes a sorted file, depends on no label, and is the same in every run."""
+    return np.random.default_rng(0).permutation(rows)
+
+
+def choose_fit(logits: Floats, labels: Ints) -> Fit:
+    """No fit, a temperature, or a temperature with biases: each must earn its place in cross-validation."""
+    best: Fitter = no_fit
+    # With one class, always giving that class would look perfect.
+    if len(labels) < 2 * FOLDS or len(np.unique(labels)) < 2:
+        return best(logits, labels)
+    losses = cross_validate(best, logits, labels).losses
+    for fitter in (partial(optimise, biased=False), partial(optimise, biased=True)):
+        gains = losses - cross_validate(fitter, logits, labels).losses
+        if gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)):  # by more than one standard error
+            best, losses = fitter, losses - gains
+    return best(logits, labels)
+
+
+def cross_validate(fitter: Fitter, logits: Floats, labels: Ints, fit_rows: int | None = None) -> Predictions:
+    """Each row as predicted by a fit on other rows, `fit_rows` of them at most."""
+    probabilities = np.empty_like(logits)
+    folds = np.array_split(shuffled(len(labels)), FOLDS)
+    for i, held_out in enumerate(folds):
+        seen = np.concatenate(folds[i + 1 :] + folds[:i])[:fit_rows]
+        probabilities[held_out] = fitter(logits[seen], labels[seen]).apply(logits[held_out])
+    return Predictions(probabilities, labels)
+
+
+def optimise(logits: Floats, labels: Ints, biased: bool) -> Fit:
+    """The most probable parameters under the priors."""
+    rows, options = logits.shape
+    counts = np.bincount(labels, minlength=options)
+    free = (counts > 0) & biased
+    of_labels = logits[np.arange(rows), labels].sum()
+
+    def centred(values: Floats) -> Floats:
+        # An option with no example keeps bias 0 and the others average 0: its absence is not held against it.
+        return np.where(free, values - values[free].sum() / max(free.sum(), 1), 0.0)
+
+    def loss_and_gradient(x: Floats) -> tuple[float, Floats]:
+        log_temperature, bias = x[0], centred(x[1:])
+        scale = math.exp(-log_temperature)
+        log_p = log_softmax(logits * scale + bias, axis=1)
+        p = np.exp(log_p)
+        penalty = (log_temperature / TEMPERATURE_PRIOR) ** 2 + (bias**2).sum() / BIAS_PRIOR**2
+        by_temperature = scale * (of_labels - (p * logits).sum()) + log_temperature / TEMPERATURE_PRIOR**2
+        by_bias = centred(p.sum(axis=0) - counts + bias / BIAS_PRIOR**2)
+        return (penalty / 2 - log_p[np.arange(rows), labels].sum()) / rows, np.append(by_temperature, by_bias) / rows
+
+    bounds = [tuple(np.log(TEMPERATURE_RANGE)), *[(None, None)] * options]
+    x = minimize(loss_and_gradient, np.zeros(options + 1), jac=True, method="L-BFGS-B", bounds=bounds).x
+    # Rounded here, so that a threshold is tested with the very numbers that are stored.
+    return Fit(round(math.exp(x[0]), 4), centred(x[1:]).round(4))
