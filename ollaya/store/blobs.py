@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ollaya._native.sha256 import Sha256
+from ollaya.store.documents import InvalidDocumentError
 from ollaya.store.files import write_atomically
+
+if TYPE_CHECKING:
+    from ollaya.store.manifest import Layer
 
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _CHUNK = 256 << 10  # stays in the L2 cache between the read and the hash
@@ -88,6 +93,15 @@ class Blobs:
             return None
         data = self.path(digest).read_bytes()
         return data if digest_of(data) == digest else None
+
+    def check(self, layers: Iterable[Layer]) -> None:
+        for layer in layers:
+            if not self.has(layer.digest, layer.size):
+                raise InvalidDocumentError(f"the blob {layer.digest} is missing or cut short")
+
+    def read_all(self, layers: Iterable[Layer]) -> dict[str, bytes]:
+        """Those of the small blobs that are here and intact, by digest."""
+        return {layer.digest: data for layer in layers if (data := self.read(layer.digest, layer.size)) is not None}
 
     def write(self, data: bytes) -> None:
         digest = digest_of(data)

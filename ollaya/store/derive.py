@@ -34,7 +34,9 @@ def create(store: Store, name: Name, base_name: Name, changes: Changes) -> list[
         _check(base, changes)
         try:
             manifest, contents = _derive(base, changes)
-            describe(manifest, Contents(store.documents(manifest) | contents), base.origin, store.registry)
+            describe(
+                manifest, Contents(store.blobs.read_all(manifest.documents) | contents), base.origin, store.registry
+            )
         except InvalidDocumentError as problem:
             raise refused(str(problem)) from None
         written = [layer for layer in manifest.needed if layer.digest != manifest.config.digest] + [manifest.config]

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 from functools import cache
 from typing import Any
 
+from ollaya.decisions import jsontext
 from ollaya.decisions.compute import PRECISIONS
+from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.fits import check_fits
+from ollaya.decisions.issues import Issues
+from ollaya.decisions.validation import check_questions
 
 MAX_DOCUMENT = 4 << 20  # bytes
 MAX_LAYERS = 1024
@@ -26,9 +30,7 @@ def _optional(kind: str, **rules: Any) -> dict[str, Any]:
 
 
 _TEXT = {"type": "string"}
-_NUMBER = {"type": "number"}
 _COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
-_QUESTIONS = {"type": "object", "minProperties": 1, "additionalProperties": {"type": "object"}}
 _DESCRIPTOR = _object(
     *("mediaType", "digest", "size"),
     mediaType=_TEXT,
@@ -38,14 +40,6 @@ _DESCRIPTOR = _object(
     annotations=_optional("object", additionalProperties=_TEXT),
 )
 _CONFIG_TEXTS = ("parameter_size", "description", "source", "release_date", "engine", "layout", "parent_model")
-_FIT = _object(
-    *("id", "question"),
-    id=_TEXT,
-    question=_object(),
-    temperature={"type": "number", "exclusiveMinimum": 0},
-    bias={"type": "array", "items": _NUMBER},
-    threshold=_optional("number"),
-)
 SCHEMAS: dict[str, dict[str, Any]] = {
     "manifest": _object(
         *("schemaVersion", "config", "layers"),
@@ -63,8 +57,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     ),
     "decision": _object(recipe={"type": "integer"}, family=_TEXT, outputs=_optional("array"), max_images=_COUNT),
     "calibration": _object(),
-    "questions": _QUESTIONS,
-    "fits": {"type": "array", "items": _FIT},
+    "questions": _object(),
+    "fits": {"type": "array"},
     "params": _object(precision={"enum": [*PRECISIONS, None]}),
     "router": _object(
         *("strategy", "default", "routes"),
@@ -72,7 +66,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         default=_TEXT,
         routes={"type": "object", "minProperties": 1, "maxProperties": 64, "additionalProperties": _TEXT},
     ),
-    "preset": _object("questions", questions=_QUESTIONS, description=_optional("string")),
+    "preset": _object("questions", questions=_object(), description=_optional("string")),
     "progress": {
         "type": "array",
         "items": _object("offset", "size", "completed", offset=_COUNT, size=_COUNT, completed=_COUNT),
@@ -87,16 +81,22 @@ def encode(value: Any) -> bytes:
 
 
 def decode(kind: str, data: bytes) -> Any:
-    import orjson
-
     try:
-        orjson.loads(data.removeprefix(codecs.BOM_UTF8))  # refuses NaN and lone surrogates, which json lets through
-        value = json.loads(data)  # keeps integers beyond 64 bits exact, which orjson does not
-    except (ValueError, RecursionError):
-        raise InvalidDocumentError(f"the {kind} is not valid JSON") from None
+        value = jsontext.loads(data, f"the {kind}")
+    except OllayaError as error:
+        raise InvalidDocumentError(error.message) from None
     if problem := next(_validator(kind).iter_errors(value), None):
         where = ".".join(map(str, problem.absolute_path))[:200] or "the top level"
         raise InvalidDocumentError(f'the {kind} breaks the rule "{problem.validator}" at {where}')
+    issues = Issues()
+    if kind == "fits":
+        check_fits(issues, value)
+    elif kind in ("questions", "preset"):
+        check_questions(issues, value["questions"] if kind == "preset" else value)
+    try:
+        issues.raise_any()
+    except OllayaError as error:
+        raise InvalidDocumentError(error.message) from None
     return value
 
 

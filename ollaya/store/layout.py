@@ -94,16 +94,6 @@ class Layout:
         finally:
             path.unlink(missing_ok=True)
 
-    def hold_current(self, name: Name) -> tuple[str, Path | None] | None:
-        """The digest that `name` has now, with a hold on it. A full disk, where deleting matters most, gives no hold."""
-        try:
-            manifest = read_manifest(self.manifest_path(name))
-        except (OSError, InvalidDocumentError):
-            return None
-        with suppress(OSError):
-            return manifest.digest, self.hold(manifest)
-        return manifest.digest, None
-
     def unlink_manifest(self, name: Name) -> None:
         path = self.manifest_path(name)
         path.unlink()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from ollaya.decisions.errors import OllayaError
 from ollaya.store import upkeep
@@ -23,7 +24,13 @@ from ollaya.store.names import Name
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Stamp = tuple[int, int, int, int]
+
+
+class Replaced(NamedTuple):
+    digest: str | None = None  # None if the name was damaged, or has the same model as before
+    hold: Path | None = None
 
 
 def not_found(name: Name) -> OllayaError:
@@ -58,7 +65,7 @@ class Store(Layout):
                     raise not_found(name)
                 try:
                     model = self.cached(name) or self._read(name, path)
-                    self._check_blobs(model.manifest)
+                    self.blobs.check(model.manifest.needed)
                 except (InvalidDocumentError, FileNotFoundError) as problem:
                     if _stamp_at(path) != stamp:
                         continue  # replaced or deleted while we read it
@@ -134,7 +141,7 @@ class Store(Layout):
             for data in contents.values():
                 self.blobs.write(data)
             try:
-                self._check_blobs(manifest)
+                self.blobs.check(manifest.needed)
             except InvalidDocumentError as problem:
                 raise OllayaError("STORAGE_ERROR", f'could not write model "{name}": {problem}; try again') from None
             if origin and (origin.host, origin.namespace) != (name.host, name.namespace):
@@ -157,6 +164,26 @@ class Store(Layout):
             self.unlink_manifest(name)
         self._known.pop(name, None)
 
+    def replacing(self, name: Name, change: Callable[[], T]) -> tuple[T, Replaced | None]:
+        """Run `change`, which writes or removes `name`, and keep the files of the model that it displaces."""
+        path = self.manifest_path(name)
+        with storage_errors(f'change model "{name}"'), self.locked():
+            if _stamp_at(path) is None:
+                return change(), None
+            old = _readable(path)
+            result = change()
+            if old is None or old == _readable(path):
+                return result, Replaced()
+            with suppress(OSError):  # a full disk must not stand in the way of a delete
+                return result, Replaced(old.digest, self.hold(old))
+            return result, Replaced(old.digest)
+
+    def release(self, replaced: Replaced) -> None:
+        if replaced.hold:
+            with suppress(OSError):
+                replaced.hold.unlink()
+        self.collect()
+
     def collect(self) -> None:
         """Free what no model uses, and what writers left behind long ago. A failure here loses nothing."""
         try:
@@ -167,9 +194,7 @@ class Store(Layout):
     def _read(self, name: Name, path: Path) -> StoredModel:
         modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         manifest = read_manifest(path)
-        contents = self.documents(manifest)
-        if any(layer.digest not in contents for layer in manifest.documents):
-            raise InvalidDocumentError("one of its blobs is missing or altered")
+        contents = Contents(self.blobs.read_all(manifest.documents))
         origin = name
         with suppress(FileNotFoundError, ValueError):
             origin = self.name(self.origin_path(name, manifest).read_text("ascii"))
@@ -177,15 +202,12 @@ class Store(Layout):
         cache = self.cache / manifest.cache_key
         return StoredModel(**fields, name=name, origin=origin, modified_at=modified_at, blobs=self.blobs, cache=cache)
 
-    def documents(self, manifest: Manifest) -> Contents:
-        """Those of the manifest's documents that are here and intact."""
-        found = ((layer.digest, self.blobs.read(layer.digest, layer.size)) for layer in manifest.documents)
-        return Contents({digest: data for digest, data in found if data is not None})
 
-    def _check_blobs(self, manifest: Manifest) -> None:
-        for layer in manifest.needed:
-            if not self.blobs.has(layer.digest, layer.size):
-                raise InvalidDocumentError(f"the blob {layer.digest} is missing or cut short")
+def _readable(path: Path) -> Manifest | None:
+    try:
+        return read_manifest(path)
+    except (OSError, InvalidDocumentError):
+        return None
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -64,6 +64,8 @@ class Manifest:
         for layer in manifest.documents:
             if layer.size > MAX_DOCUMENT:
                 raise InvalidDocumentError(f"the {'config' if layer is manifest.config else layer.kind} is over 4 MiB")
+        if sum(layer.size for layer in manifest.documents) > len(DOCUMENTS) * MAX_DOCUMENT:
+            raise InvalidDocumentError("the manifest's JSON and text layers are too large together")
         sizes = {layer.digest: layer.size for layer in manifest.blobs}
         if any(sizes[layer.digest] != layer.size for layer in manifest.blobs):
             raise InvalidDocumentError("the manifest gives two sizes for one digest")

@@ -50,6 +50,8 @@ class Description:
 
 def describe(manifest: Manifest, contents: Contents, origin: Name, registry: str | None) -> dict[str, Any]:
     """The fields of a Description. A router's targets are relative to `origin`."""
+    if absent := [layer.digest for layer in manifest.documents if layer.digest not in contents]:
+        raise InvalidDocumentError(f"the blob {absent[0]} is missing or altered")
     config = contents.document(manifest, "config")
     try:
         recipe, unsupported = recipe_for(manifest, contents), None

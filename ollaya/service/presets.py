@@ -1,0 +1,62 @@
+"""Named question sets: the built-in ones, and the user's own."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from ollaya.decisions.errors import OllayaError, refused
+from ollaya.decisions.presets import BUILTIN
+from ollaya.decisions.times import instant
+from ollaya.store.presets import Preset, PresetFiles, is_preset_name
+
+_BUILTIN = {name: Preset(name, preset["questions"], preset["description"]) for name, preset in BUILTIN.items()}
+
+
+class Presets:
+    def __init__(self, root: Path) -> None:
+        self._files = PresetFiles(root)
+
+    async def entries(self) -> dict[str, Any]:
+        custom = [preset for preset in await asyncio.to_thread(self._files.read_all) if preset.name not in _BUILTIN]
+        return {"presets": [_entry(preset, list(preset.questions)) for preset in (*_BUILTIN.values(), *custom)]}
+
+    async def show(self, name: str) -> dict[str, Any]:
+        preset = await self._read(name)
+        return _entry(preset, preset.questions)
+
+    async def questions(self, name: str) -> dict[str, Any]:
+        return (await self._read(name)).questions
+
+    async def create(self, name: str, questions: dict[str, Any], description: str | None = None) -> None:
+        _check(name)
+        if name in _BUILTIN:
+            raise refused(f'"{name}" is a built-in preset; choose another name', "name")
+        await asyncio.to_thread(self._files.write, Preset(name, questions, description))
+
+    async def delete(self, name: str) -> None:
+        _check(name)
+        if name in _BUILTIN:
+            raise OllayaError("FORBIDDEN", f'"{name}" is a built-in preset and cannot be deleted')
+        await asyncio.to_thread(self._files.delete, name)
+
+    async def _read(self, name: str) -> Preset:
+        _check(name)
+        return _BUILTIN.get(name) or await asyncio.to_thread(self._files.read, name)
+
+
+def _check(name: str) -> None:
+    if not is_preset_name(name):
+        raise refused("a preset's name is 1 to 64 of a-z, 0-9, _ and -", "name")
+
+
+def _entry(preset: Preset, questions: object) -> dict[str, Any]:
+    entry = {
+        "name": preset.name,
+        "builtin": preset.modified_at is None,
+        "description": preset.description,
+        "questions": questions,
+        "modified_at": preset.modified_at and instant(preset.modified_at.timestamp()),
+    }
+    return {key: value for key, value in entry.items() if value is not None}

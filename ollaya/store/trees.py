@@ -1,0 +1,138 @@
+"""Static registry trees: folders that any file server can serve as a registry, or that travel on a disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ollaya.decisions.errors import OllayaError, refused
+from ollaya.store.blobs import Blobs, Copier, Progress, file_name, hash_file
+from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.files import move_durably, storage_errors, temporary, write_atomically
+from ollaya.store.layout import read_manifest
+from ollaya.store.local import Store
+from ollaya.store.manifest import Contents, Layer, Manifest
+from ollaya.store.model import Description, StoredModel, describe
+from ollaya.store.names import Name
+
+_BLOBS_FROM_MANIFEST = "../../../../blobs"
+
+
+def export_models(
+    store: Store, names: Iterable[str | Name], folder: Path, progress: Progress | None = None
+) -> list[Name]:
+    """Add the models to the tree, each router after its targets, and return their names."""
+    models = _with_targets(store, names)
+    tree = Blobs(folder / "blobs")
+    with storage_errors(f"export to {folder}"):
+        layers = {layer.digest: layer for model in models for layer in model.manifest.needed}
+        copier = Copier(sum(layer.size for layer in layers.values()), progress)
+        for layer in layers.values():
+            # Hashed even if it is there, so that exporting again mends a damaged tree.
+            if tree.has(layer.digest, layer.size) and hash_file(tree.path(layer.digest)) == layer.digest:
+                copier.advance(layer.size)
+            else:
+                _copy(layer, store.blobs, tree, copier, "the store; delete the model and pull it again")
+        for model in models:
+            write_atomically(_manifest_path(folder, model.name), _for_tree(model, tree).data)
+    return [model.name for model in models]
+
+
+def import_models(store: Store, folder: Path, progress: Progress | None = None) -> list[Name]:
+    """Verify the tree, and add its models under the default registry. No model is added unless all are sound."""
+    tree = Blobs(folder / "blobs")
+    with storage_errors(f"import from {folder}"), ExitStack() as holds:
+        models = {name: _read(store, folder, name) for name in _names(store, folder)}
+        if not models:
+            raise refused(f"{folder} holds no models: expected v2/<namespace>/<model>/manifests/<tag> in it")
+        _check_routers(store, models)
+        for model in models.values():
+            holds.enter_context(store.holding(model.manifest))
+        layers = {layer.digest: layer for model in models.values() for layer in model.manifest.needed}
+        documents = {layer.digest for model in models.values() for layer in model.manifest.documents}
+        new = [
+            layer
+            for layer in layers.values()
+            if layer.digest in documents or not store.blobs.has(layer.digest, layer.size)
+        ]
+        copier = Copier(total := sum(layer.size for layer in new), progress)
+        store.check_room(total)
+        for layer in new:
+            _copy(layer, tree, store.blobs, copier, f"{folder}; export or copy the folder again")
+        names = sorted(models, key=lambda name: models[name].router is not None)
+        for name in names:
+            store.publish(name, models[name].manifest, Contents())
+    store.collect()
+    return names
+
+
+def _with_targets(store: Store, names: Iterable[str | Name]) -> list[StoredModel]:
+    models: dict[Path, StoredModel] = {}
+    for named in map(store.resolve, names):
+        for model in (*map(store.resolve, named.router.targets if named.router else ()), named):
+            other = models.setdefault(_manifest_path(Path(), model.name), model)
+            if other.digest != model.digest:
+                raise refused(f'"{other.name}" and "{model.name}" differ only in their host, which a tree leaves out')
+    return list(models.values())
+
+
+def _for_tree(model: StoredModel, tree: Blobs) -> Manifest:
+    """The manifest with each blob's address in the tree, and a router's targets as the tree names them."""
+    needed = {layer.digest for layer in model.manifest.needed}
+    layers = [layer for layer in model.manifest.blobs if layer.digest in needed]
+    if router := model.router:
+        contents = Contents()
+        routes = {route: _beside(target, model.name) for route, target in router.routes.items()}
+        rewritten = contents.layer("router", {"strategy": router.strategy, "default": router.default, "routes": routes})
+        tree.write(contents[rewritten.digest])
+        layers = [rewritten if layer.kind == "router" else layer for layer in layers]
+    config, *rest = (replace(layer, urls=(f"{_BLOBS_FROM_MANIFEST}/{file_name(layer.digest)}",)) for layer in layers)
+    return Manifest.build(config, rest)
+
+
+def _beside(target: Name, router: Name) -> str:
+    return f"{'' if target.namespace == router.namespace else f'{target.namespace}/'}{target.model}:{target.tag}"
+
+
+def _manifest_path(folder: Path, name: Name) -> Path:
+    return folder / "v2" / name.namespace / name.model / "manifests" / name.tag
+
+
+def _names(store: Store, folder: Path) -> Iterator[Name]:
+    for path in sorted(folder.glob("v2/*/*/manifests/*")):
+        namespace, model, _, tag = path.parts[-4:]
+        with suppress(ValueError):  # .DS_Store and its like
+            name = store.name(f"{namespace}/{model}:{tag}")
+            if _manifest_path(folder, name) == path:
+                yield name
+
+
+def _read(store: Store, folder: Path, name: Name) -> Description:
+    tree = Blobs(folder / "blobs")
+    try:
+        manifest = read_manifest(_manifest_path(folder, name))
+        tree.check(manifest.needed)
+        contents = Contents(tree.read_all(manifest.documents))
+        description = Description(**describe(manifest, contents, name, store.registry))
+    except InvalidDocumentError as problem:
+        message = f'model "{name}" in {folder} is damaged: {problem}; export or copy the folder again'
+        raise OllayaError("REGISTRY_ERROR", message) from None
+    if description.unsupported:
+        raise OllayaError("UNSUPPORTED_MODEL", f'model "{name}" in {folder}: {description.unsupported}')
+    return description
+
+
+def _check_routers(store: Store, models: dict[Name, Description]) -> None:
+    for name, model in models.items():
+        for target in model.router.targets if model.router else ():
+            if (models.get(target) or store.resolve(target)).router:
+                raise OllayaError("REGISTRY_ERROR", f'the router "{name}" points to "{target}", which is a router')
+
+
+def _copy(layer: Layer, source: Blobs, destination: Blobs, copier: Copier, where: str) -> None:
+    with temporary(destination.folder) as draft:
+        if copier.copy(source.path(layer.digest), draft) != layer.digest:
+            raise OllayaError("DIGEST_MISMATCH", f"the blob {layer.digest} is damaged in {where}")
+        move_durably(draft, destination.path(layer.digest))
