@@ -67,6 +67,8 @@ class Session:
 
     def __init__(self, args: Namespace) -> None:
         self.args = args
+        if args.keepalive is not None:
+            _check_keepalive(args.keepalive)
         self.images = [files.read_bytes(path) for path in args.image or ()]
         self.client = connect()
         self.questions: dict[str, Any] | None = questions.chosen(args, self.client)  # None: the model's own
@@ -107,6 +109,15 @@ def parse_state(text: str, *, strict: bool) -> Content:
                 raise refused("the state must be a JSON object, array or string")
             return state
     return text.rstrip("\r\n")
+
+
+def _check_keepalive(text: str) -> None:
+    from ollaya.decisions.times import parse_duration
+
+    try:
+        parse_duration(text)
+    except ValueError as error:
+        raise refused(f"--keepalive: {error}") from None
 
 
 def _piped() -> str:

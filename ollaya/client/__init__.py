@@ -51,11 +51,11 @@ class Client:
 
     def ping(self) -> None:
         """Raise unless a server answers. It needs no API key."""
-        self._http.call("HEAD", "/", timeout=self._http.timeout or CONNECT_TIMEOUT)
+        self._http.send("HEAD", "/", timeout=self._http.timeout or CONNECT_TIMEOUT)
 
     def version(self) -> str:
         """The server's version."""
-        return str(self._http.call("GET", "/api/version")["version"])
+        return str(self._http.get("/api/version", "version"))
 
     def decide(
         self,
@@ -71,7 +71,7 @@ class Client:
         """Answer `questions`, or a preset's, or else the model's own, about `state`. `images` are PNG files."""
         body = _given(model=model, state=state, questions=questions, preset=preset, extras=extras)
         body |= _given(images=[b64encode(png).decode() for png in images] or None, keep_alive=keep_alive)
-        return cast("Decision", self._http.call("POST", "/api/decide", body))
+        return cast("Decision", self._http.post("/api/decide", body))
 
     def decide_batch(
         self,
@@ -85,16 +85,16 @@ class Client:
     ) -> list[Decision | Failure]:
         """`decide` for up to 1,024 states. A state that fails alone gets an error body in its place."""
         body = _given(model=model, states=states, questions=questions, preset=preset, extras=extras)
-        return list(self._http.call("POST", "/api/decide/batch", body | _given(keep_alive=keep_alive))["results"])
+        return list(self._http.post("/api/decide/batch", body | _given(keep_alive=keep_alive))["results"])
 
     def systemone(self, model: str, state: Content, questions: Questions | None = None) -> Answers:
         """Decide on TypeSafe's route, which refuses a state that `decide` would cut to fit."""
         body = _given(model=model, state=state, questions=questions)
-        return cast("Answers", self._http.call("POST", "/v1/systemone", body))
+        return cast("Answers", self._http.post("/v1/systemone", body))
 
     def load(self, model: str, *, keep_alive: KeepAlive | None = None) -> None:
         """Load a model ahead of its first request."""
-        self._http.call("POST", "/api/decide", _given(model=model, keep_alive=keep_alive))
+        self._http.send("POST", "/api/decide", _given(model=model, keep_alive=keep_alive))
 
     def unload(self, model: str) -> None:
         """Unload a model once its running requests end."""
@@ -102,15 +102,15 @@ class Client:
 
     def models(self) -> list[LocalModel]:
         """The models in the server's store, newest first."""
-        return list(self._http.call("GET", "/api/tags")["models"])
+        return list(self._http.get("/api/tags", "models"))
 
     def loaded(self) -> list[LoadedModel]:
         """The models in memory."""
-        return list(self._http.call("GET", "/api/ps")["models"])
+        return list(self._http.get("/api/ps", "models"))
 
     def show(self, model: str) -> ModelInfo:
         """A model's details, licence and built-in questions."""
-        return cast("ModelInfo", self._http.call("POST", "/api/show", {"model": model}))
+        return cast("ModelInfo", self._http.post("/api/show", {"model": model}))
 
     def pull(self, model: str, *, progress: Callable[[Progress], object] | None = None) -> None:
         """Download a model. `progress` gets each status; if it raises, the pull stops and can be resumed."""
@@ -136,27 +136,27 @@ class Client:
 
     def copy(self, source: str, destination: str) -> None:
         """Give a model a second name, replacing any model of that name."""
-        self._http.call("POST", "/api/copy", {"source": source, "destination": destination})
+        self._http.send("POST", "/api/copy", {"source": source, "destination": destination})
 
     def delete(self, model: str) -> None:
         """Remove a name, and the files that no other model uses."""
-        self._http.call("DELETE", "/api/delete", {"model": model})
+        self._http.send("DELETE", "/api/delete", {"model": model})
 
     def presets(self) -> list[PresetSummary]:
         """The built-in presets, then the custom ones, each with its questions' ids."""
-        return list(self._http.call("GET", "/api/presets")["presets"])
+        return list(self._http.get("/api/presets", "presets"))
 
     def show_preset(self, name: str) -> Preset:
         """A preset with its questions in full."""
-        return cast("Preset", self._http.call("POST", "/api/presets/show", {"name": name}))
+        return cast("Preset", self._http.post("/api/presets/show", {"name": name}))
 
     def create_preset(self, name: str, questions: Questions, *, description: str | None = None) -> None:
         """Save a set of questions, replacing a custom preset of that name."""
-        self._http.call("POST", "/api/presets/create", _given(name=name, questions=questions, description=description))
+        self._http.send("POST", "/api/presets/create", _given(name=name, questions=questions, description=description))
 
     def delete_preset(self, name: str) -> None:
         """Remove a custom preset."""
-        self._http.call("DELETE", "/api/presets/delete", {"name": name})
+        self._http.send("DELETE", "/api/presets/delete", {"name": name})
 
     def _follow(self, path: str, body: dict[str, Any], progress: Callable[[Progress], object] | None) -> None:
         with closing(self._http.lines(path, body)) as lines:

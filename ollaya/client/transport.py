@@ -19,7 +19,7 @@ CONNECT_TIMEOUT = 10.0  # seconds
 class ResponseError(OllayaError):
     """An error that came over HTTP. Codes are an open set, so it keeps the status that came with it."""
 
-    http_status = 500
+    http_status = 200
 
     @property
     def status(self) -> int:
@@ -60,11 +60,19 @@ class Transport:
             while True:
                 self.idle.pop().close()
 
-    def call(self, method: str, path: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> Any:
-        """The response's JSON object, or None if it has no body."""
+    def send(self, method: str, path: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> bytes:
         with self._exchange(method, path, body, timeout or self.timeout) as response:
-            data = response.read()
-        return self._decode(data) if data else None
+            return response.read()
+
+    def get(self, path: str, key: str) -> Any:
+        """One field of the response."""
+        reply = self._decode(self.send("GET", path))
+        if key not in reply:
+            raise self._stranger(f'JSON without "{key}"')
+        return reply[key]
+
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        return self._decode(self.send("POST", path, body))
 
     def lines(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
         """Each line of a stream that must end in success. Closing the iterator hangs up, which stops the work."""
@@ -134,7 +142,7 @@ class Transport:
         with suppress(ValueError):
             if isinstance(value := json.loads(data), dict):
                 return value
-        raise self._stranger("something other than JSON")
+        raise self._stranger("something other than a JSON object")
 
     def _refusal(self, response: HTTPResponse) -> ResponseError:
         try:
