@@ -88,7 +88,8 @@ def _key(text: str) -> str:
 
 def _registry(text: str) -> str:
     text = text.lower().rstrip("/")
-    if not re.fullmatch(r"(https?://)?([a-z0-9][a-z0-9_-]*(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(:[0-9]+)?", text):
+    label = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+    if not re.fullmatch(rf"(https?://)?({label}(\.{label})*|\[[0-9a-f:.]+\])(:[0-9]+)?", text):
         raise ValueError("expected [http(s)://]host[:port], with no path")
     Address.parse(text)  # checks the port and an IPv6 address
     return text

@@ -1,0 +1,70 @@
+"""The server's life on the event loop: preload, serve, drain, unload."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import ipaddress
+import logging
+import signal
+import socket
+from types import FrameType
+
+import uvicorn
+
+from ollaya import __version__
+from ollaya.api.app import create_app
+from ollaya.api.connection import Connection
+from ollaya.decisions.settings import Settings
+from ollaya.service.fleet import Fleet
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 75  # longer than clients and proxies keep an idle connection, so that they are the ones to close it
+
+
+def run(settings: Settings, sockets: list[socket.socket]) -> None:
+    loopback = all(ipaddress.ip_address(bound.getsockname()[0]).is_loopback for bound in sockets)
+    if not loopback and not settings.api_key:
+        log.warning("anyone who can reach %s can use this server; set OLLAYA_API_KEY", settings.host.authority)
+    _Server(settings, loopback).run(sockets)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: Settings, loopback: bool) -> None:
+        self._address = settings.host
+        self._fleet = Fleet(settings)
+        config = uvicorn.Config(
+            create_app(self._fleet, loopback),
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=IDLE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._fleet.models.start()
+        await super().startup(sockets)
+        gc.freeze()  # modules never become garbage, and a collection that skips them holds the loop for less
+        log.info("Ollaya %s is listening on %s", __version__, self._address.authority)
+        self._preloading = asyncio.create_task(self._fleet.preload())
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("stopping once the running requests end")
+        self._preloading.cancel()
+        draining = asyncio.create_task(super().shutdown(sockets))
+        while not draining.done():  # more than once, for a pull whose request was still arriving
+            await self._fleet.models.close()  # a pull could take hours, so it is stopped and its progress saved
+            await asyncio.wait([draining], timeout=1)
+        await draining
+        await self._fleet.scheduler.close()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this does not raise the signal again at the end, so that the exit status is 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True

@@ -1,0 +1,198 @@
+"""Request bodies as values. Each parser lists all of a body's issues, in the order of its fields."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ollaya.decisions.answers import EXTRAS
+from ollaya.decisions.calibration import check_calibration
+from ollaya.decisions.compute import PRECISIONS
+from ollaya.decisions.fits import check_fits
+from ollaya.decisions.issues import Issues
+from ollaya.decisions.questions import Content, Question
+from ollaya.decisions.times import parse_duration
+from ollaya.decisions.validation import check_questions
+from ollaya.store.derive import Changes
+from ollaya.store.names import Name
+from ollaya.store.presets import is_preset_name
+
+MAX_STATES = 1024
+
+Body = dict[str, Any]
+
+
+@dataclass(eq=False, slots=True)
+class Decision:
+    model: Name
+    states: Sequence[Content]  # none for a load or an unload
+    questions: Sequence[Question] = ()  # none leaves it to the preset, and then to the model
+    preset: str | None = None
+    keep_alive: float | None = None
+    images: Sequence[bytes] = ()
+    extras: frozenset[str] = frozenset()
+    whole_state: bool = False  # refuse a state that would be cut
+    batch: Decision | None = None  # the request that this state is part of
+    arrived: int = 0  # by time.perf_counter_ns
+    label: str = ""  # the model that a failure is counted under, once one is found in the store
+
+
+class Parser:
+    """Reads one body. What a check returns means something only once `issues.raise_any` has passed."""
+
+    def __init__(self, body: Body, registry: str | None) -> None:
+        self._body, self._registry, self._issues = body, registry, Issues()
+
+    def decide(self) -> Decision:
+        body, model = self._body, self._name("model")
+        needs_state = body.get("questions") is not None or body.get("preset") is not None or bool(body.get("images"))
+        return self._decision(model, self._state() if needs_state or body.get("state") is not None else (), True)
+
+    def batch(self) -> Decision:
+        model, states = self._name("model"), self._body.get("states")
+        if self._issues.required(list, states, ("states",)):
+            assert states is not None
+            self._issues.count(states, 1, MAX_STATES, ("states",))
+            for index, state in enumerate(states[:MAX_STATES]):
+                self._issues.content(state, ("states", index), "state_type")
+        return self._decision(model, states or (), False)
+
+    def typesafe(self) -> Decision:
+        decision = Decision(self._name("model"), self._state(), self._questions(), whole_state=True)
+        self._issues.raise_any()
+        return decision
+
+    def names(self, *fields: str) -> list[Name]:
+        names = [self._name(field) for field in fields]
+        self._issues.raise_any()
+        return names
+
+    def pull(self) -> tuple[Name, bool]:
+        """The model, and whether to stream."""
+        model, _, stream = self._name("model"), self._optional(bool, "insecure"), self._optional(bool, "stream")
+        self._issues.raise_any()
+        return model, stream is not False
+
+    def create(self) -> tuple[Name, Name, Changes, bool]:
+        """The new model, its base, what differs, and whether to stream."""
+        body, model, base = self._body, self._name("model"), self._name("from")
+        self._questions()
+        check_calibration(self._issues, body.get("calibration"))
+        check_fits(self._issues, body.get("fits"))
+        changes = Changes(
+            questions=body.get("questions"),
+            calibration=body.get("calibration"),
+            fits=body.get("fits"),
+            parameters=self._parameters(),
+            license=self._license(),
+            description=self._optional(str, "description"),
+        )
+        stream = self._optional(bool, "stream")
+        self._issues.raise_any()
+        return model, base, changes, stream is not False
+
+    def preset_name(self) -> str:
+        name = self._preset("name")
+        self._issues.raise_any()
+        return name
+
+    def new_preset(self) -> tuple[str, Body, str | None]:
+        """Its name, questions and description."""
+        name = self._preset("name")
+        check_questions(self._issues, self._body.get("questions"))
+        description = self._optional(str, "description")
+        self._issues.raise_any()
+        return name, self._body["questions"], description
+
+    def _decision(self, model: Name, states: Sequence[Content], takes_images: bool) -> Decision:
+        body, issues = self._body, self._issues
+        decision = Decision(model, states, self._questions())
+        if body.get("preset") is not None:
+            decision.preset = self._preset("preset")
+            if body.get("questions") is not None:
+                issues.add(("preset",), 'send either "questions" or "preset", not both', "value_error")
+        if body.get("keep_alive") is not None:
+            try:
+                decision.keep_alive = parse_duration(body["keep_alive"])
+            except ValueError as error:
+                issues.add(("keep_alive",), str(error), "keep_alive")
+        if takes_images:
+            decision.images = [self._image(i, item) for i, item in enumerate(self._optional(list, "images") or ())]
+        elif body.get("images"):  # ignoring them would give answers that never saw the pictures
+            issues.add(("images",), "a batch takes no images; send each state to /api/decide", "value_error")
+        decision.extras = self._extras()
+        if self._optional(bool, "stream"):
+            msg = '/api/decide does not stream; omit "stream" or set it to false'
+            issues.add(("stream",), msg, "stream_unsupported")
+        issues.raise_any()
+        return decision
+
+    def _optional(self, kind: type, field: str) -> Any:
+        value = self._body.get(field)
+        return value if self._issues.given(kind, value, (field,)) else None
+
+    def _name(self, field: str) -> Any:
+        text: Any = self._body.get(field)
+        if self._issues.required(str, text, (field,)) and self._issues.filled(text, (field,)):
+            try:
+                return Name.parse(text, self._registry)
+            except ValueError as error:
+                self._issues.add((field,), str(error), "model_name")
+        return None
+
+    def _preset(self, field: str) -> Any:
+        name: Any = self._body.get(field)
+        if self._issues.required(str, name, (field,)) and not is_preset_name(name):
+            self._issues.add((field,), "a preset's name is 1 to 64 of a-z, 0-9, _ and -", "value_error")
+        return name
+
+    def _state(self) -> tuple[Any]:
+        state = self._body.get("state")
+        if self._issues.present(state, ("state",)):
+            self._issues.content(state, ("state",), "state_type")
+        return (state,)
+
+    def _questions(self) -> Sequence[Question]:
+        raw = self._body.get("questions")
+        return () if raw is None else check_questions(self._issues, raw)
+
+    def _image(self, index: int, text: Any) -> bytes:
+        if self._issues.is_a(str, text, ("images", index)) and self._issues.filled(text, ("images", index)):
+            if text[:5].lower() == "data:":
+                text = text.partition(";base64,")[2] or text
+            try:  # the `base64` command wraps its lines
+                return base64.b64decode(text.encode().translate(None, b" \t\r\n"), validate=True)
+            except ValueError:
+                self._issues.add(
+                    (), f"image {index} is not base64; send a PNG in base64 or as a data: URL", "value_error"
+                )
+        return b""
+
+    def _extras(self) -> frozenset[str]:
+        extras = self._optional(list, "extras") or ()
+        for index, extra in enumerate(extras):
+            if extra not in EXTRAS:
+                expected = " or ".join(map(repr, EXTRAS))
+                self._issues.add(("extras", index), f"Input should be {expected}", "enum", expected=expected)
+        return frozenset(extra for extra in EXTRAS if extra in extras)
+
+    def _parameters(self) -> Body | None:
+        parameters = self._optional(dict, "parameters")
+        if parameters is None:
+            return None
+        for key, value in parameters.items():
+            if key != "precision":
+                self._issues.add(("parameters", key), 'unknown parameter; only "precision" can be set', "parameter")
+            elif value not in (None, *PRECISIONS):
+                self._issues.add(("parameters", key), f"expected one of {', '.join(PRECISIONS)}", "parameter")
+        return {key: value for key, value in parameters.items() if value is not None}
+
+    def _license(self) -> str | None:
+        texts = self._body.get("license")
+        if not isinstance(texts, list):
+            text: str | None = self._optional(str, "license")
+            return text
+        checked = [self._issues.is_a(str, text, ("license", index)) for index, text in enumerate(texts)]
+        return "\n\n".join(texts) if all(checked) else None
