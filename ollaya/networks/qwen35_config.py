@@ -56,13 +56,13 @@ class Tower:
 
 
 def text(whole: Config) -> Text:
-    config = _section(whole, "text_config") or whole
+    config = section(whole, "text_config") or whole
     one_of(config, "hidden_act", "silu")
     one_of(config, "attention_bias", False)
     one_of(config, "attn_output_gate", True)
     one_of(config, "final_logit_softcapping", None)
     layers, head = size(config, "num_hidden_layers", 32), size(config, "head_dim", 256)
-    rope = config | (_section(config, "rope_scaling") or _section(config, "rope_parameters"))
+    rope = config | (section(config, "rope_scaling") or section(config, "rope_parameters"))
     one_of(rope, "rope_type" if "rope_type" in rope else "type", "default")
     one_of(rope, "mrope_interleaved", True)
     kv_heads, key_heads = size(config, "num_key_value_heads", 4), size(config, "linear_num_key_heads", 16)
@@ -89,11 +89,11 @@ def text(whole: Config) -> Text:
 
 
 def tower(whole: Config, model: Text) -> Tower:
-    config = _section(whole, "vision_config")
+    config = section(whole, "vision_config")
     for key, value in {"in_channels": 3, "patch_size": 16, "spatial_merge_size": 2, "temporal_patch_size": 2}.items():
         one_of(config, key, value)
     one_of(config, "hidden_act", "gelu_pytorch_tanh")
-    rope = _section(config, "rope_parameters")
+    rope = section(config, "rope_parameters")
     one_of(rope, "rope_type", "axial", "default")
     width = _multiple(config, "hidden_size", 1152, of=4 * size(config, "num_heads", 16))
     places = size(config, "num_position_embeddings", 2304)
@@ -113,11 +113,11 @@ def tower(whole: Config, model: Text) -> Tower:
     )
 
 
-def _section(config: Config, key: str) -> Config:
-    section = config.get(key) or {}
-    if not isinstance(section, dict):
+def section(config: Config, key: str) -> Config:
+    values = config.get(key) or {}
+    if not isinstance(values, dict):
         raise broken(f"the config's {key} must be an object")
-    return section
+    return values
 
 
 def _multiple(config: Config, key: str, default: int, of: int) -> int:

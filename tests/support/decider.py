@@ -64,17 +64,20 @@ def write_decider(folder, seed=0, dtype="F32", shards=1, vision=False, settings=
     """`vision` is true, or overrides of TOWER; `settings` replaces decider_config.json; the rest override TEXT."""
     tokenizer, text = _tokenizer(), TEXT | overrides
     config = _with_tower(text, {} if vision is True else vision, tokenizer) if vision else text
-    shapes = _text_shapes(text, "model.language_model." if vision else "model.")
-    if vision:
-        shapes |= _tower_shapes(config["vision_config"])
     write_json(folder / "config.json", config)
     write_json(folder / "tokenizer.json", tokenizer)
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "TokenizersBackend", "pad_token": SPECIAL[0]})
     if settings is not None or not vision:
         write_json(folder / "decider_config.json", SETTINGS if settings is None else settings)
-    tensors = {name: _in_range(name, tensor) for name, tensor in seeded(shapes, seed).items()}
+    root = "model.language_model." if vision else "model."
+    tensors = {name: _in_range(name, tensor) for name, tensor in seeded(tensor_shapes(config, root), seed).items()}
     write_weights(folder, tensors, dtype, shards)
     return folder
+
+
+def tensor_shapes(config, root):
+    tower = _tower_shapes(config["vision_config"]) if "vision_config" in config else {}
+    return _text_shapes(config.get("text_config", config), root) | tower
 
 
 def _tokenizer():

@@ -13,7 +13,7 @@ import numpy as np
 
 from ollaya.decisions.errors import invalid, issue, refused, too_many_options
 from ollaya.decisions.questions import Content, Question, as_text
-from ollaya.families.folder import broken
+from ollaya.engines.weights import broken
 from ollaya.families.protocol import Ask
 from ollaya.families.tokenizer import Tokenizer
 from ollaya.networks.qwen35_pass import Ids

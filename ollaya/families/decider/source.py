@@ -9,11 +9,12 @@ from typing import Any
 from ollaya.decisions.calibration import DEFAULT_RANGE, LIMIT
 from ollaya.decisions.questions import TYPES
 from ollaya.engines.session import check
-from ollaya.engines.weights import Weights
+from ollaya.engines.weights import Weights, broken
 from ollaya.families.decider.rows import label_ids
-from ollaya.families.folder import Config, broken, count_text, read_json, weight_files
+from ollaya.families.folder import count_text, read_json, weight_files
 from ollaya.families.tokenizer import Tokenizer
 from ollaya.networks import qwen35, qwen35_config, qwen35_vision
+from ollaya.networks.config import Config, number, one_of
 from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
 
 TEXT_RULES = {"max_state_tokens": 32_768, "max_options": 255, "max_images": 0}
@@ -21,10 +22,10 @@ VISION_RULES = {"max_state_tokens": 1_536, "max_options": 10, "max_images": 1, "
 
 
 def inspect(folder: Path) -> Source:
-    config, settings = read_json(folder, "config.json"), Config.read(folder, "decider_config.json", optional=True)
-    settings.require("layout", None, "plain")
-    settings.require("chat_template", None, False)
-    settings.require("temperature_by_options", None)
+    config, settings = read_json(folder, "config.json"), read_json(folder, "decider_config.json", optional=True)
+    one_of(settings, "layout", None, "plain")
+    one_of(settings, "chat_template", None, False)
+    one_of(settings, "temperature_by_options", None)
     text, files = qwen35_config.text(config), weight_files(folder)
     weights = Weights(files)
     # A text fine-tune may keep its base's vision_config, so it is the weights that tell.
@@ -47,8 +48,8 @@ def inspect(folder: Path) -> Source:
 
 def _text_rules(settings: Config) -> dict[str, int]:
     return TEXT_RULES | {
-        "isolated_levels": settings.require("isolated_levels", False, True),
-        "neutralize_none": settings.require("neutralize_none", True, False),
+        "isolated_levels": one_of(settings, "isolated_levels", False, True),
+        "neutralize_none": one_of(settings, "neutralize_none", True, False),
     }
 
 
@@ -59,12 +60,12 @@ def _check_tokenizer(tokenizer: Tokenizer, vocabulary: int, options: int) -> Non
 
 
 def _calibration(settings: Config) -> dict[str, Any]:
-    by_type = settings.section("temperature_by_type")
-    for key in by_type.values.keys() - TYPES:
-        raise by_type.unsupported(key, f"only the keys {', '.join(TYPES)}")
-    values = [by_type.number(kind, settings.number("temperature", 1.0)) for kind in TYPES]
+    by_type = qwen35_config.section(settings, "temperature_by_type")
+    if unknown := by_type.keys() - TYPES:
+        raise broken(f"the config's temperature_by_type has the key {min(unknown)!r}; use {', '.join(TYPES)}")
+    values = [number(by_type, kind, number(settings, "temperature", 1.0)) for kind in TYPES]
+    # The range is widened to hold them: the authors' 0.05 for nouls is meant, and must not be clamped.
     low, high = min(*values, DEFAULT_RANGE[0]), max(*values, DEFAULT_RANGE[1])
     if low < 1 / LIMIT or high > LIMIT:
-        raise settings.unsupported("temperature", f"temperatures from {1 / LIMIT:g} to {LIMIT:g}")
-    # The range is widened to hold them: the authors' 0.05 for nouls is meant, and must not be clamped.
+        raise broken(f"the config's temperatures must be from {1 / LIMIT:g} to {LIMIT:g}")
     return {"temperature": values, "temperature_range": [low, high]}

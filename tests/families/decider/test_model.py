@@ -1,6 +1,7 @@
 """decider in process, against what its authors' code gave on the same seeded checkpoints."""
 
 import functools
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,14 @@ from ollaya.decisions.calibration import Calibration
 from ollaya.decisions.compute import Compute
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.validation import parse_questions
+from ollaya.engines import graph
 from ollaya.engines.prepare import prepare
 from ollaya.engines.session import Session
 from ollaya.families import importer
 from ollaya.families.decider import model as decider
 from ollaya.families.decider import slices
 from ollaya.families.protocol import Ask
+from ollaya.networks import qwen35, qwen35_config
 from tests.support import png
 from tests.support.decider import write_decider
 from tests.support.decider_cases import CHECKPOINTS, MIXED, ONE, cases, words
@@ -118,3 +121,18 @@ def test_jobs_that_take_turns_or_are_dropped_leave_no_trace(load):
 def test_too_many_pictures_are_refused(load, checkpoint, count, reason):
     with pytest.raises(OllayaError, match=reason):
         plan(load(checkpoint)[0], "", ONE, [png.seeded(8, 8)] * count)
+
+
+@pytest.mark.parametrize("precision", ["int16", "fp32"])
+def test_preparing_streams_the_weights_and_never_widens_the_embeddings(tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(graph, "CHUNK", 1 << 16)
+    folder = write_decider(tmp_path, dtype="BF16", vocab_size=32_000, num_hidden_layers=8)
+    checkpoint = replace(importer.inspect(folder).checkpoint, cache=tmp_path / "cache")
+    describe = functools.partial(qwen35.text_model, c=qwen35_config.text(checkpoint.recipe["config"]))
+    tracemalloc.start()
+    prepared = prepare(describe, checkpoint, precision, "model")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    size = checkpoint.weights[0].stat().st_size
+    assert peak < size / 4
+    assert (prepared / graph.DATA_FILE).stat().st_size < 1.75 * size

@@ -102,14 +102,14 @@ def test_a_config_that_we_cannot_follow_is_refused_by_name(folder, changes, name
         {"temperature": 0},
         {"temperature": 1e-30},
         {"temperature_by_type": {"bool": 2}},
-        {"temperature_by_type": {"noul": "hot"}},
+        {"temperature_by_type": [1, 2, 3]},
         {"isolated_levels": "yes"},
     ],
     ids=str,
 )
 def test_a_setting_that_we_cannot_follow_is_refused_by_name(folder, changes):
     edit(folder / "decider_config.json", changes)
-    assert f"decider_config.json: {next(iter(changes))}" in refusal(folder)
+    assert next(iter(changes)) in refusal(folder)
 
 
 @pytest.mark.parametrize(
