@@ -1,0 +1,39 @@
+/* Which builds of kernels.c this CPU can run. */
+#include "kernels.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+extern const ol_kernels ol_avx512vnni, ol_avx512, ol_avxvnni, ol_avx2;
+#elif defined(__aarch64__)
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
+extern const ol_kernels ol_neondot, ol_neon;
+#endif
+extern const ol_kernels ol_portable;
+
+const ol_kernels *ol_selected = &ol_portable;
+
+const ol_kernels *ol_supported(size_t index) {
+    const ol_kernels *found[5];
+    size_t n = 0;
+#if defined(__x86_64__)
+    unsigned a = 0, b, c, d;
+    __get_cpuid_count(7, 1, &a, &b, &c, &d);
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    int avx512 = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (avx512 && __builtin_cpu_supports("avx512vnni")) found[n++] = &ol_avx512vnni;
+    if (avx512) found[n++] = &ol_avx512;
+    if (avx2 && (a & 1u << 4)) found[n++] = &ol_avxvnni;
+    if (avx2) found[n++] = &ol_avx2;
+#elif defined(__aarch64__)
+#if defined(__linux__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found[n++] = &ol_neondot;
+#elif defined(__APPLE__)
+    found[n++] = &ol_neondot; /* every Apple-silicon Mac has it */
+#endif
+    found[n++] = &ol_neon;
+#endif
+    found[n++] = &ol_portable;
+    return index < n ? found[index] : NULL;
+}

@@ -1,0 +1,88 @@
+/* The kernels of the integer lowerings. kernels.c is built once per instruction set, and isa.c picks one.
+ *
+ * A row of `depth` values is quantised to 16 or 8 bits and read in 32-bit words. Every 256 words are a block with
+ * a scale of its own. Activations are grouped in tiles of 12 rows, weights in panels of 32 output columns:
+ *
+ *   tile:   [chunks][12 rows][16 words], then [blocks][16] scales
+ *   panel:  [words][32 columns],         then [blocks][32] scales, each followed by [32] sums of the integers
+ *
+ * A gated panel has 16 columns of each of its two matrices. Panels are the same on every instruction set.
+ */
+#ifndef OLLAYA_KERNELS_H
+#define OLLAYA_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { OL_TILE = 12, OL_PANEL = 32, OL_CHUNK = 16, OL_BLOCK = 256, OL_LINE = 64, OL_RELATIVE_PADDING = 32 };
+
+typedef enum { OL_IDENTITY, OL_GELU, OL_GELU_TANH, OL_RELU, OL_SILU, OL_TANH } ol_activation;
+
+static inline size_t ol_ceil(size_t n, size_t step) { return (n + step - 1) / step; }
+static inline size_t ol_min(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t ol_words(int bits, size_t depth) { return ol_ceil(depth * bits, 32 * OL_CHUNK) * OL_CHUNK; }
+static inline size_t ol_tile_bytes(size_t words) { return words * OL_TILE * 4 + ol_ceil(words, OL_BLOCK) * OL_LINE; }
+static inline size_t ol_panel_bytes(size_t words) { return (words + 2 * ol_ceil(words, OL_BLOCK)) * OL_PANEL * 4; }
+static inline size_t ol_panels(size_t columns, int gated) { return ol_ceil(columns, gated ? OL_PANEL / 2 : OL_PANEL); }
+
+/* tiles = quantised x, or with `gain`, y = norm(x) and tiles = quantised y. x, y: [rows, depth]. */
+typedef struct {
+    uint8_t *tiles;
+    float *y;
+    const float *x, *gain, *bias;
+    size_t rows, depth;
+    int bits, rms;
+    float epsilon;
+} ol_quantize;
+
+/* y = activation(x·w + bias) * (x·w' if gated) + residual. y, residual: [rows, columns]. */
+typedef struct {
+    float *y;
+    const uint8_t *tiles, *panels;
+    const float *bias, *residual;
+    size_t rows, columns, words;
+    int bits, gated;
+    ol_activation activation;
+} ol_product;
+
+/* The same in float32, for layers too small or too delicate to quantise. x: [rows, depth]; w: [columns, depth]. */
+typedef struct {
+    float *y;
+    const float *x, *w, *bias;
+    size_t rows, columns, depth;
+    ol_activation activation;
+} ol_dense;
+
+/* Attention within packed rows. Row r owns the keys offsets[r] .. offsets[r + 1] - 1, and likewise its queries.
+ * y, q: [queries, heads * size]; k, v: [keys, heads * size]; positions: [queries], each one's place in its row.
+ * Optional: cos, sin: [keys, size / 2]. DeBERTa's buckets: [2 * reach + 1], with tables [heads, size, table_width]
+ * whose last OL_RELATIVE_PADDING columns are no bucket's. */
+typedef struct {
+    float *y;
+    const float *q, *k, *v, *cos, *sin, *relative_keys, *relative_queries;
+    const int64_t *offsets, *query_offsets, *positions, *buckets;
+    size_t heads, size, longest, table_width;
+    int64_t window, reach;
+    int causal;
+    float scale;
+} ol_attention;
+
+typedef struct {
+    const char *name;
+    /* w and, if gated, times: [columns, depth]. */
+    void (*pack)(uint8_t *panels, const float *w, const float *times, size_t columns, size_t depth, int bits);
+    void (*quantize)(const ol_quantize *job, size_t tile);
+    /* Meanwhile `lines` cache lines from `ahead` are fetched. */
+    void (*product)(const ol_product *job, size_t panel, size_t tile, const uint8_t *ahead, size_t lines);
+    void (*dense)(const ol_dense *job, size_t panel);
+    size_t (*attention_scratch)(const ol_attention *job); /* in floats */
+    void (*attention)(const ol_attention *job, size_t row, size_t head, float *scratch);
+    /* Runs the product's instructions on registers alone, and returns how many operations that was. */
+    double (*spin)(int bits, size_t rounds);
+} ol_kernels;
+
+/* The sets that this CPU can run, best first; NULL past the last, which is always "portable". */
+const ol_kernels *ol_supported(size_t index);
+extern const ol_kernels *ol_selected;
+
+#endif

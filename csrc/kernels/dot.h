@@ -1,0 +1,86 @@
+/* Integer dot products. Each 32-bit lane of `w` is one column's word, and `a` has one row's word in every lane.
+ * ROWS16 and ROWS8 are how many rows, by two vectors of columns, fit in the registers.
+ * Where BIASED is set, int8 activations are stored unsigned, 128 too high. */
+
+#if defined(NEON)
+/* smlal keeps a word's two products apart, so a column's sum is spread over two lanes until the end. */
+typedef struct { int32x4_t low, high; } sums;
+INLINE sums no_sums(void) { return (sums){vdupq_n_s32(0), vdupq_n_s32(0)}; }
+INLINE vi settled(sums s) { return vpaddq_s32(s.low, s.high); }
+#else
+typedef vi sums;
+INLINE sums no_sums(void) { return (vi){0}; }
+INLINE vi settled(sums s) { return s; }
+#endif
+
+#if defined(OL_PORTABLE)
+enum { ROWS16 = 4, ROWS8 = 4, BIASED = 0 };
+
+/* Part i of each word, when a word is split into integers of this many bits. */
+INLINE vi part(vi word, int bits, int i) { return (vi)((vu)word << (32 - bits * (i + 1))) >> (32 - bits); }
+
+INLINE sums dot(sums s, vi a, vi w, int bits) {
+    UNROLL for (int i = 0; i < 32 / bits; i++) s = (vi)((vu)s + (vu)(part(a, bits, i) * part(w, bits, i)));
+    return s;
+}
+
+#elif defined(NEON)
+enum { ROWS16 = 6, ROWS8 = 6, BIASED = 0 };
+
+INLINE sums dot(sums s, vi a, vi w, int bits) {
+    if (bits == 16) {
+        int16x8_t x = (int16x8_t)a, y = (int16x8_t)w;
+        return (sums){vmlal_s16(s.low, vget_low_s16(x), vget_low_s16(y)), vmlal_high_s16(s.high, x, y)};
+    }
+    int8x16_t x = (int8x16_t)a, y = (int8x16_t)w;
+#ifdef __ARM_FEATURE_DOTPROD
+    return (sums){vdotq_s32(s.low, x, y), s.high};
+#else
+    int16x8_t low = vmull_s8(vget_low_s8(x), vget_low_s8(y)), high = vmull_high_s8(x, y);
+    return (sums){vpadalq_s16(s.low, low), vpadalq_s16(s.high, high)};
+#endif
+}
+
+#elif defined(__AVX512VNNI__) || defined(OL_AVXVNNI)
+enum { ROWS16 = LANES == 16 ? 12 : 6, ROWS8 = ROWS16, BIASED = 1 };
+
+#if LANES == 16
+#define VNNI(name) name " %2, %1, %0"
+#else
+#define VNNI(name) "%{vex%} " name " %2, %1, %0"
+#endif
+
+/* PERF: as assembly, because GCC copies each accumulator twice around the intrinsics. */
+INLINE sums dot(sums s, vi a, vi w, int bits) {
+    if (bits == 16) __asm__(VNNI("vpdpwssd") : "+v"(s) : "v"(a), "v"(w));
+    else __asm__(VNNI("vpdpbusd") : "+v"(s) : "v"(a), "v"(w));
+    return s;
+}
+
+#else
+enum { ROWS16 = LANES == 16 ? 12 : 6, ROWS8 = LANES == 16 ? 6 : 4, BIASED = 0 };
+
+INLINE sums dot(sums s, vi a, vi w, int bits) {
+    if (bits == 8) { /* vpmaddubsw wants one unsigned side, so w's sign moves to a. 2 * 127 * 127 cannot saturate. */
+#if LANES == 16
+        __m512i x = (__m512i)a, y = (__m512i)w;
+        x = _mm512_mask_sub_epi8(x, _mm512_movepi8_mask(y), _mm512_setzero_si512(), x);
+#else
+        __m256i y = (__m256i)w, x = _mm256_sign_epi8((__m256i)a, y);
+#endif
+        a = (vi)X86(maddubs_epi16)(X86(abs_epi8)(y), x);
+        w = (vi)X86(set1_epi16)(1);
+    }
+    vi products; /* PERF: as assembly, so that the compiler cannot gather all the products first and spill them. */
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(s), "=&v"(products) : "v"(a), "v"(w));
+    return s;
+}
+#endif
+
+INLINE vi column_sums(sums s, int bits) {
+#if defined(NEON) && defined(__ARM_FEATURE_DOTPROD)
+    if (bits == 8) return s.low;
+#endif
+    (void)bits;
+    return settled(s);
+}

@@ -1,0 +1,121 @@
+/* The integer product of one tile and one panel, with its bias, activation, gate and residual. */
+
+typedef struct { const uint8_t *next, *end; size_t step; } prefetch;
+
+/* out[rows][2 * LANES] += one block of the product. a, w, and their scales start at that block, row and column. */
+INLINE void multiply(float (*out)[OL_PANEL], const int32_t *a, const float *a_scales, const int32_t *w,
+                     const float *w_scales, size_t words, prefetch *ahead, int rows, int bits) {
+    sums s[OL_TILE][2];
+    UNROLL for (int r = 0; r < rows; r++) s[r][0] = s[r][1] = no_sums();
+    for (size_t chunk = 0; chunk < words / OL_CHUNK; chunk++, a += OL_TILE * OL_CHUNK) {
+        /* PERF: with few rows, memory is the limit. The next panel is fetched a little at a time, so it never stalls. */
+        for (size_t i = 0; i < ahead->step && ahead->next < ahead->end; i++, ahead->next += OL_LINE)
+            __builtin_prefetch(ahead->next, 0, 2);
+        _Pragma("GCC unroll 2") for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
+            vi left = load_words(w), right = load_words(w + LANES);
+            UNROLL for (int r = 0; r < rows; r++) {
+                vi word = a[r * OL_CHUNK + k] + (vi){0};
+                s[r][0] = dot(s[r][0], word, left, bits), s[r][1] = dot(s[r][1], word, right, bits);
+            }
+        }
+    }
+    UNROLL for (int j = 0; j < 2; j++) {
+        vf scales = load(w_scales + j * LANES);
+        vi excess = BIASED && bits == 8 ? load_words(w_scales + OL_PANEL + j * LANES) * 128 : (vi){0};
+        UNROLL for (int r = 0; r < rows; r++) {
+            vf sum = __builtin_convertvector(column_sums(s[r][j], bits) - excess, vf);
+            store(&out[r][j * LANES], fused(sum * scales, splat(a_scales[r]), load(&out[r][j * LANES])));
+        }
+    }
+}
+
+INLINE void accumulate(float (*out)[OL_PANEL], const ol_product *job, size_t panel, size_t tile, size_t rows,
+                       prefetch *ahead, int bits) {
+    const int most = bits == 16 ? ROWS16 : ROWS8;
+    size_t words = job->words;
+    const int32_t *a = (const int32_t *)(job->tiles + tile * ol_tile_bytes(words));
+    const int32_t *w = (const int32_t *)(job->panels + panel * ol_panel_bytes(words));
+    for (size_t k = 0, block = 0; k < words; k += OL_BLOCK, block++)
+        for (size_t c = 0; c < OL_PANEL; c += 2 * LANES)
+            for (size_t r = 0; r < rows; r += most) {
+                const float *a_scales = (const float *)(a + words * OL_TILE) + block * 16 + r;
+                const float *w_scales = (const float *)(w + (words + 2 * block) * OL_PANEL) + c;
+#define ROWS(n)                                                                                                   \
+    case n:                                                                                                       \
+        if (n <= most)                                                                                            \
+            multiply((float (*)[OL_PANEL])(out[r] + c), a + k * OL_TILE + r * OL_CHUNK, a_scales,                 \
+                     w + k * OL_PANEL + c, w_scales, ol_min(OL_BLOCK, words - k), ahead, n, bits);                \
+        break;
+                switch (ol_min(most, rows - r)) {
+                    ROWS(1) ROWS(2) ROWS(3) ROWS(4) ROWS(5) ROWS(6) ROWS(7) ROWS(8) ROWS(9) ROWS(10) ROWS(11) ROWS(12)
+                }
+            }
+}
+
+INLINE void finish(float (*out)[OL_PANEL], const ol_product *job, size_t at, size_t column, size_t rows, size_t count,
+                   ol_activation activation) {
+    for (size_t c = 0; c < count; c += LANES) {
+        vf bias = job->bias ? load_some(job->bias + column + c, count - c) : splat(0);
+        for (size_t r = 0, i = at + c; r < rows; r++, i += job->columns) {
+            vf y = activate(load(&out[r][c]) + bias, activation);
+            if (job->gated) y *= load(&out[r][c + OL_PANEL / 2]);
+            if (job->residual) y += load_some(job->residual + i, count - c);
+            store_some(job->y + i, y, count - c);
+        }
+    }
+}
+
+static void product(const ol_product *job, size_t panel, size_t tile, const uint8_t *next, size_t lines) {
+    size_t each = job->gated ? OL_PANEL / 2 : OL_PANEL, column = panel * each, count = ol_min(each, job->columns - column);
+    size_t rows = ol_min(OL_TILE, job->rows - tile * OL_TILE), at = tile * OL_TILE * job->columns + column;
+    for (size_t r = 0; r < rows; r++) /* a row of the result is a page from the next: no hardware prefetcher follows */
+        for (size_t c = 0; c < count; c += OL_LINE / sizeof(float)) {
+            __builtin_prefetch(job->y + at + r * job->columns + c, 0, 2);
+            if (job->residual) __builtin_prefetch(job->residual + at + r * job->columns + c, 0, 2);
+        }
+
+    _Alignas(OL_LINE) float out[OL_TILE][OL_PANEL];
+    for (size_t r = 0; r < rows; r++)
+        UNROLL for (size_t c = 0; c < OL_PANEL; c += LANES) store(&out[r][c], splat(0));
+    size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, job->bits == 16 ? ROWS16 : ROWS8);
+    prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines, passes * job->words / OL_CHUNK)};
+    if (job->bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16);
+    else accumulate(out, job, panel, tile, rows, &ahead, 8);
+
+    if (job->activation == OL_IDENTITY) finish(out, job, at, column, rows, count, OL_IDENTITY);
+    else if (job->activation == OL_GELU) finish(out, job, at, column, rows, count, OL_GELU);
+    else finish(out, job, at, column, rows, count, job->activation);
+}
+
+static void dense(const ol_dense *job, size_t panel) {
+    size_t first = panel * OL_PANEL, count = ol_min(OL_PANEL, job->columns - first), n = job->depth;
+    for (size_t r = 0; r < job->rows; r++) {
+        float out[OL_PANEL] = {0};
+        for (size_t c = 0; c < count; c++) {
+            const float *x = job->x + r * n, *w = job->w + (first + c) * n;
+            vf sum = {0};
+            for (size_t i = 0; i < n; i += LANES) sum = fused(load_some(x + i, n - i), load_some(w + i, n - i), sum);
+            out[c] = total(sum) + (job->bias ? job->bias[first + c] : 0);
+        }
+        for (size_t c = 0; c < count; c += LANES)
+            store_some(job->y + r * job->columns + first + c, activate(load(out + c), job->activation), count - c);
+    }
+}
+
+INLINE double spin_on(size_t rounds, int bits) {
+    const int count = 2 * (bits == 16 ? ROWS16 : ROWS8);
+    static volatile int32_t opaque = 1;
+    sums s[2 * OL_TILE];
+    vi a = opaque + (vi){0}, w = opaque + (vi){0};
+    UNROLL for (int i = 0; i < count / 2; i++)
+        s[2 * i] = dot(no_sums(), a, w + opaque, bits), s[2 * i + 1] = dot(no_sums(), a, w + opaque, bits);
+    for (size_t round = 0; round < rounds; round++)
+        UNROLL for (int i = 0; i < count / 2; i++)
+            s[2 * i] = dot(s[2 * i], a, w, bits), s[2 * i + 1] = dot(s[2 * i + 1], a, w, bits);
+    vi kept = {0};
+    UNROLL for (int i = 0; i < count / 2; i++) kept ^= settled(s[2 * i]) ^ settled(s[2 * i + 1]);
+    opaque = kept[0] & 1;
+    return 2.0 * (double)rounds * count * LANES * 32 / bits;
+}
+
+static double spin(int bits, size_t rounds) { return bits == 16 ? spin_on(rounds, 16) : spin_on(rounds, 8); }

@@ -1,0 +1,126 @@
+/* Rows of floats to tiles and panels. Activations and weights go through the same `quantize_block`. */
+
+enum { MOST_VALUES = OL_BLOCK * 4 }; /* in a block */
+
+/* Two blocks of this length have a dot product under 2^31 (Cauchy-Schwarz), with room for the rounding. */
+#define LONGEST16 46200.0f
+
+/* A fixed orthogonal map of n values, n a power of two: scrambled signs, then Hadamard's transform. It leaves dot
+ * products alone and spreads an outlier over all the values, which is what makes 8 bits enough. */
+static void rotate(float *x, size_t n) {
+    vf unit = splat(1 / sqrtf((float)n));
+    for (size_t i = 0; i < n; i += LANES) {
+        vu hash = ((vu)iota() + (uint32_t)i + 1) * 0x9e3779b1u;
+        hash = (hash ^ hash >> 15) * 0x85ebca6bu;
+        vf v = load(x + i) * (vf)((vu)unit | (hash & 0x80000000u));
+        UNROLL for (int stride = 1; stride < LANES; stride *= 2)
+            v = fused(v, choose((iota() & stride) != 0, splat(-1), splat(1)), swapped(v, stride));
+        store(x + i, v);
+    }
+    size_t s = LANES;
+    for (; 4 * s <= n; s *= 4) /* two stages a pass */
+        for (float *group = x; group < x + n; group += 4 * s)
+            for (float *p = group; p < group + s; p += LANES) {
+                vf a = load(p), b = load(p + s), c = load(p + 2 * s), d = load(p + 3 * s);
+                store(p, (a + b) + (c + d)), store(p + s, (a - b) + (c - d));
+                store(p + 2 * s, (a + b) - (c + d)), store(p + 3 * s, (a - b) - (c - d));
+            }
+    if (s < n)
+        for (float *p = x; p < x + s; p += LANES) {
+            vf a = load(p), b = load(p + s);
+            store(p, a + b), store(p + s, a - b);
+        }
+}
+
+/* Writes `words` words, in chunks that are `stride` bytes apart, and returns their scale. Past x[count] are zeros. */
+INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t count, size_t words, int bits, int bias) {
+    typedef int16_t halves __attribute__((vector_size(LANES * 2)));
+    typedef int8_t bytes __attribute__((vector_size(LANES)));
+    _Alignas(OL_LINE) float copy[MOST_VALUES];
+    size_t n = words * 32 / bits, per_chunk = OL_CHUNK * 32 / bits;
+    if (bits == 8 || count < n) {
+        for (size_t i = 0; i < n; i += LANES) store(copy + i, i < count ? load_some(x + i, count - i) : splat(0));
+        x = copy;
+    }
+    if (bits == 8)
+        for (size_t piece = MOST_VALUES, done = 0; done < n; piece /= 2)
+            if (n & piece) rotate(copy + done, piece), done += piece;
+
+    vf peaks[2] = {0}, squares[2] = {0};
+    for (size_t i = 0; i < n; i += 2 * LANES)
+        UNROLL for (int j = 0; j < 2; j++) {
+            vf v = load(x + i + j * LANES);
+            peaks[j] = larger(peaks[j], magnitude(v)), squares[j] = fused(v, v, squares[j]);
+        }
+    float peak = largest(larger(peaks[0], peaks[1])), length = sqrtf(total(squares[0] + squares[1]));
+    if (!isfinite(length)) peak = NAN; /* and so the result is NaN, not a plausible number */
+    float scale = bits == 8 ? peak / 127 : peak / 32767 < length / LONGEST16 ? length / LONGEST16 : peak / 32767;
+    float factor = scale > 1e-20f ? 1 / scale : 0;
+
+    for (size_t first = 0; first < n; first += per_chunk, out += stride)
+        UNROLL for (size_t i = 0; i < per_chunk; i += LANES) {
+            vi q = nearest(load(x + first + i) * factor);
+            halves h = __builtin_convertvector(q, halves);
+            bytes b = __builtin_convertvector(q, bytes) ^ (int8_t)bias;
+            if (bits == 16) memcpy(out + 2 * i, &h, sizeof h);
+            else memcpy(out + i, &b, sizeof b);
+        }
+    return scale;
+}
+
+/* Block `block` of the row x: [depth]. */
+static float quantize_part(uint8_t *out, size_t stride, const float *x, size_t depth, size_t block, int bits, int bias) {
+    size_t first = block * OL_BLOCK * 32 / bits, words = ol_min(OL_BLOCK, ol_words(bits, depth) - block * OL_BLOCK);
+    if (bits == 16) return quantize_block(out, stride, x + first, depth - first, words, 16, 0);
+    return quantize_block(out, stride, x + first, depth - first, words, 8, bias);
+}
+
+static void normalize(float *y, const float *x, const ol_quantize *job) {
+    size_t n = job->depth;
+    vf sum = {0}, squares = {0};
+    if (!job->rms)
+        for (size_t i = 0; i < n; i += LANES) sum += load_some(x + i, n - i);
+    float mean = total(sum) / (float)n;
+    for (size_t i = 0; i < n; i += LANES) {
+        vf centred = choose(iota() < (int32_t)(n - i), load_some(x + i, n - i) - mean, splat(0));
+        squares = fused(centred, centred, squares);
+    }
+    float factor = 1 / sqrtf(total(squares) / (float)n + job->epsilon);
+    for (size_t i = 0; i < n; i += LANES) {
+        vf bias = job->bias ? load_some(job->bias + i, n - i) : splat(0);
+        store_some(y + i, fused((load_some(x + i, n - i) - mean) * factor, load_some(job->gain + i, n - i), bias), n - i);
+    }
+}
+
+static void quantize(const ol_quantize *job, size_t tile) {
+    size_t words = ol_words(job->bits, job->depth);
+    uint8_t *out = job->tiles + tile * ol_tile_bytes(words);
+    float *scales = (float *)(out + words * OL_TILE * 4);
+    for (size_t r = 0; r < ol_min(OL_TILE, job->rows - tile * OL_TILE); r++) {
+        size_t at = (tile * OL_TILE + r) * job->depth;
+        if (job->gain) normalize(job->y + at, job->x + at, job);
+        const float *row = (job->gain ? job->y : job->x) + at;
+        for (size_t block = 0; block * OL_BLOCK < words; block++) {
+            uint8_t *first = out + block * OL_BLOCK * OL_TILE * 4 + r * OL_LINE;
+            scales[block * 16 + r] = quantize_part(first, OL_TILE * OL_LINE, row, job->depth, block, job->bits, -128 * BIASED);
+        }
+    }
+}
+
+/* `panels` is zeroed beforehand. */
+static void pack(uint8_t *panels, const float *w, const float *times, size_t columns, size_t depth, int bits) {
+    size_t words = ol_words(bits, depth), each = times ? OL_PANEL / 2 : OL_PANEL;
+    for (size_t column = 0; column < columns; column++)
+        for (size_t half = 0; half < (times ? 2 : 1); half++) {
+            int32_t *lane = (int32_t *)(panels + column / each * ol_panel_bytes(words)) + half * each + column % each;
+            for (size_t block = 0; block * OL_BLOCK < words; block++) {
+                int32_t q[OL_BLOCK], sum = 0;
+                float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * depth, depth, block, bits, 0);
+                size_t count = ol_min(OL_BLOCK, words - block * OL_BLOCK);
+                for (size_t i = 0; i < count; i++) lane[(block * OL_BLOCK + i) * OL_PANEL] = q[i];
+                for (size_t i = 0; bits == 8 && i < count * 4; i++) sum += ((const signed char *)q)[i];
+                memcpy(&lane[(words + 2 * block) * OL_PANEL], &scale, sizeof scale);
+                lane[(words + 2 * block + 1) * OL_PANEL] = sum;
+            }
+        }
+}

@@ -1,0 +1,18 @@
+import numpy as np
+from numpy.typing import NDArray
+
+RELATIVE_PADDING: int
+
+def supported() -> list[str]:
+    """The instruction sets that this CPU can run, best first."""
+
+def selected() -> str: ...
+def select(name: str) -> None:
+    """Only while no graph is running. `OLLAYA_ISA` does this at import."""
+
+def packed_size(bits: int, columns: int, depth: int, gated: bool) -> int: ...
+def pack(bits: int, weight: NDArray[np.float32], times: NDArray[np.float32] | None = None) -> NDArray[np.uint8]:
+    """A `[columns, depth]` matrix, or a gated pair of them, as the panels of `csrc/kernels.h`."""
+
+def spin(bits: int, rounds: int) -> float:
+    """Run the product's instructions with no memory traffic, and count the operations. It measures the CPU's peak."""

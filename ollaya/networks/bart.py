@@ -1,0 +1,63 @@
+"""BART for sequence classification: a post-norm encoder and decoder over the same row."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ollaya.engines.graph import Attend, Graph, Value
+from ollaya.networks.config import Config, heads, one_of, size
+
+EPS = 1e-5
+POSITION_OFFSET = 2
+
+
+def classifier(g: Graph, config: Config, labels: int) -> None:
+    """`logits` [rows, labels]. Read each row's last position."""
+    one_of(config, "activation_function", "gelu")
+    width = size(config, "d_model")
+    words = g.table(g.weights.tensor("model.shared.weight", size(config, "vocab_size"), width))
+
+    def embed(stack: str, ids: Value) -> Value:
+        x = g.embed(words, ids)
+        if one_of(config, "scale_embedding", False, True):
+            x = g.op("Mul", x, g.constant(width**0.5, np.float32))
+        count = size(config, "max_position_embeddings") + POSITION_OFFSET
+        places = g.table(g.weights.tensor(f"model.{stack}.embed_positions.weight", count, width))
+        x = g.add(x, g.embed(places, g.add(g.input("positions"), g.constant(POSITION_OFFSET))))
+        return g.layer_norm(x, f"model.{stack}.layernorm_embedding", EPS)
+
+    memory = embed("encoder", g.input("ids"))
+    both_ways = Attend(heads(config, "encoder_attention_heads", width))
+    for n in range(size(config, "encoder_layers")):
+        memory = _attend(g, f"model.encoder.layers.{n}.self_attn", memory, memory, both_ways)
+        memory = _feed_forward(g, f"model.encoder.layers.{n}", memory, size(config, "encoder_ffn_dim"))
+
+    x = embed("decoder", _shifted(g, size(config, "decoder_start_token_id", 2, least=0)))
+    layers, count = size(config, "decoder_layers"), heads(config, "decoder_attention_heads", width)
+    for n in range(layers):
+        name, last = f"model.decoder.layers.{n}", n == layers - 1
+        x = _attend(g, f"{name}.self_attn", g.read(x) if last else x, x, Attend(count, causal=True, reads=last))
+        x = _attend(g, f"{name}.encoder_attn", x, memory, Attend(count, reads=last))
+        x = _feed_forward(g, name, x, size(config, "decoder_ffn_dim"))
+
+    x = g.dense(x, "classification_head.dense", width, activation="tanh", exact=True)
+    g.output("logits", g.dense(x, "classification_head.out_proj", labels, exact=True))
+
+
+def _shifted(g: Graph, start: int) -> Value:
+    """Each row moved one place right, behind the start token."""
+    first = g.constant([start])
+    moved = g.op("Slice", g.op("Concat", first, g.input("ids"), axis=0), g.constant([0]), g.constant([-1]))
+    return g.op("Where", g.op("Equal", g.input("positions"), g.constant(0)), first, moved)
+
+
+def _attend(g: Graph, name: str, x: Value, source: Value, how: Attend) -> Value:
+    q = g.dense(x, f"{name}.q_proj", x.width)
+    k, v = (g.dense(source, f"{name}.{part}_proj", x.width) for part in "kv")
+    x = g.dense(g.attention(q, k, v, how), f"{name}.out_proj", x.width, residual=x)
+    return g.layer_norm(x, f"{name}_layer_norm", EPS)
+
+
+def _feed_forward(g: Graph, name: str, x: Value, inner: int) -> Value:
+    y = g.dense(x, f"{name}.fc1", inner, activation="gelu")
+    return g.layer_norm(g.dense(y, f"{name}.fc2", x.width, residual=x), f"{name}.final_layer_norm", EPS)

@@ -1,0 +1,97 @@
+"""ModernBERT, under a classifier or under laya's decision head."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ollaya.engines.graph import Attend, Graph, Rope, Value
+from ollaya.engines.weights import broken
+from ollaya.networks.config import Config, heads, number, one_of, size
+
+HEAD_EPS = 1e-5
+THETAS = {"full_attention": ("global_rope_theta", 160_000.0), "sliding_attention": ("local_rope_theta", 10_000.0)}
+
+
+def classifier(g: Graph, config: Config, labels: int) -> None:
+    """`logits` [rows, labels]. Read each row's first position."""
+    one_of(config, "classifier_activation", "gelu")
+    mean = one_of(config, "classifier_pooling", "cls", "mean") == "mean"
+    x = _encoder(g, config, "model", reads=not mean)
+    if mean:  # a query of zeros weighs all the tokens of its row alike
+        zeros = g.op("Mul", g.read(x), g.constant(0, np.float32))
+        x = g.attention(zeros, x, x, Attend(size(config, "num_attention_heads"), reads=True))
+    bias = one_of(config, "classifier_bias", False, True)
+    x = g.dense(x, "head.dense", x.width, bias=bias, activation="gelu", exact=True)
+    g.output("logits", g.dense(_norm(g, config, x, "head.norm"), "classifier", labels, exact=True))
+
+
+def decision_model(g: Graph, config: Config) -> None:
+    """laya: `logits` [reads, 1] and `states` [reads, width]. The feed `types` has each row's question type."""
+    x = _encoder(g, config, "encoder", reads=False)
+    width = x.width
+    types = g.op("Gather", g.input("types"), g.input("rows"))
+    x = g.add(x, g.embed(g.table(g.weights.tensor("type_emb.weight", 3, width)), types))
+    layers = size(config, "head_layers", 2, least=0)
+    for n in range(layers):
+        name, last = f"head.layers.{n}", n == layers - 1
+        y = g.layer_norm(x, f"{name}.norm1", HEAD_EPS)
+        matrices = g.weights.tensor(f"{name}.self_attn.in_proj_weight", 3 * width, width).split(3)
+        biases = g.weights.tensor(f"{name}.self_attn.in_proj_bias", 3 * width).split(3)
+        q, k, v = map(g.linear, (g.read(y) if last else y, y, y), matrices, biases)
+        y = g.attention(q, k, v, Attend(max(1, width // 64), reads=last))
+        x = g.dense(y, f"{name}.self_attn.out_proj", width, residual=g.read(x) if last else x)
+        y = g.dense(g.layer_norm(x, f"{name}.norm2", HEAD_EPS), f"{name}.linear1", 4 * width, activation="relu")
+        x = g.dense(y, f"{name}.linear2", width, residual=x)
+    x = x if layers else g.read(x)
+    y = g.dense(g.layer_norm(x, "scorer.0", HEAD_EPS), "scorer.1", width, activation="gelu", exact=True)
+    g.output("logits", g.dense(y, "scorer.3", 1, exact=True))
+    g.output("states", x)
+
+
+def _encoder(g: Graph, config: Config, prefix: str, reads: bool) -> Value:
+    one_of(config, "hidden_activation", "gelu")
+    one_of(config, "attention_bias", False)
+    one_of(config, "mlp_bias", False)
+    width, inner = size(config, "hidden_size"), size(config, "intermediate_size")
+    count = heads(config, "num_attention_heads", width)
+    words = g.table(g.weights.tensor(f"{prefix}.embeddings.tok_embeddings.weight", size(config, "vocab_size"), width))
+    x = _norm(g, config, g.embed(words, g.input("ids")), f"{prefix}.embeddings.norm")
+    ropes = {kind: _rope(g, config, kind, width // count) for kind in THETAS}
+    kinds = _layer_kinds(config)
+    for n, kind in enumerate(kinds):
+        name, last = f"{prefix}.layers.{n}", reads and n == len(kinds) - 1
+        y = _norm(g, config, x, f"{name}.attn_norm") if n else x
+        matrices = g.weights.tensor(f"{name}.attn.Wqkv.weight", 3 * width, width).split(3)
+        q, k, v = map(g.linear, (g.read(y) if last else y, y, y), matrices)
+        window = size(config, "local_attention", 128, least=2) // 2 if kind == "sliding_attention" else 0
+        y = g.attention(q, k, v, Attend(count, window=window, rope=ropes[kind], reads=last))
+        x = g.dense(y, f"{name}.attn.Wo", width, bias=False, residual=g.read(x) if last else x)
+        value, gate = g.weights.tensor(f"{name}.mlp.Wi.weight", 2 * inner, width).split(2)
+        y = g.linear(_norm(g, config, x, f"{name}.mlp_norm"), value, activation="gelu", times=gate)
+        x = g.dense(y, f"{name}.mlp.Wo", width, bias=False, residual=x)
+    return _norm(g, config, x, f"{prefix}.final_norm")
+
+
+def _norm(g: Graph, config: Config, x: Value, name: str) -> Value:
+    return g.layer_norm(x, name, number(config, "norm_eps", 1e-5), bias=one_of(config, "norm_bias", False, True))
+
+
+def _layer_kinds(config: Config) -> list[str]:
+    layers, every = size(config, "num_hidden_layers"), size(config, "global_attn_every_n_layers", 3)
+    kinds = config.get("layer_types") or ["sliding_attention" if n % every else "full_attention" for n in range(layers)]
+    if not isinstance(kinds, list) or len(kinds) != layers or any(kind not in list(THETAS) for kind in kinds):
+        raise broken(f"the config's layer_types must name {' or '.join(THETAS)} for each of its {layers} layers")
+    return kinds
+
+
+def _rope(g: Graph, config: Config, kind: str, head: int) -> Rope:
+    """transformers 5 keeps a theta under `rope_parameters`; older versions gave it a key of its own."""
+    one_of(config, "rope_scaling", None)
+    parameters = (config.get("rope_parameters") or {}).get(kind) or {}
+    one_of(parameters, "rope_type", "default")
+    theta = number(parameters, "rope_theta", number(config, *THETAS[kind]))
+    # In float32 throughout, as the authors compute it.
+    frequencies = 1 / np.float32(theta) ** (np.arange(0, head, 2, dtype=np.float32) / head)
+    angles = np.arange(size(config, "max_position_embeddings", 8192), dtype=np.float32)[:, None] * frequencies
+    tables = (g.external(angles.shape, np.float32, map(wave, [angles])) for wave in (np.cos, np.sin))
+    return Rope(*(g.embed(table, g.input("positions")) for table in tables))

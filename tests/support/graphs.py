@@ -1,0 +1,38 @@
+"""Runs a few builder calls as a graph of their own."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ollaya._native import kernels
+from ollaya.engines.prepare import prepare
+from ollaya.engines.session import Session
+from ollaya.engines.weights import computed
+from ollaya.store.checkpoint import Checkpoint
+
+
+def tensor(array):
+    return None if array is None else computed(lambda: array, *array.shape)
+
+
+def run_graph(describe, precision, feeds=None, threads=1, **inputs):
+    """`describe(g, **values)` returns one value. `inputs` are float arrays. fp16 runs as it is, on the CPU."""
+
+    def whole(g):
+        values = {name: g.input(name, np.float32, array.shape[-1]) for name, array in inputs.items()}
+        g.output("result", describe(g, **values))
+
+    with tempfile.TemporaryDirectory() as cache:
+        folder = prepare(whole, Checkpoint({}, (), cache=Path(cache)), precision, "test")
+        return Session(folder, precision, threads, None).run((feeds or {}) | inputs)["result"]
+
+
+@pytest.fixture(params=kernels.supported())
+def isa(request):
+    """Each instruction set that this CPU can run."""
+    before = kernels.selected()
+    kernels.select(request.param)
+    yield request.param
+    kernels.select(before)
