@@ -15,7 +15,6 @@ from ollaya.decisions.questions import Content, Question, as_text
 from ollaya.engines.llama.session import Session, unusable
 from ollaya.engines.llama.values import Tokens
 from ollaya.families import next_token
-from ollaya.families.folder import broken
 from ollaya.families.next_token import NextTokenModel, Prefix, Suffix
 from ollaya.families.protocol import Ask, Job
 from ollaya.store.checkpoint import Checkpoint, Source
@@ -77,7 +76,7 @@ def load(checkpoint: Checkpoint, compute: Compute) -> Instruct:
 
 def inspect(file: Path, projector: Path | None = None) -> Source:
     if projector is not None:
-        raise broken("only the winnow family reads pictures; add FAMILY winnow, or remove PROJECTOR")
+        raise unusable("only the winnow family reads pictures; add FAMILY winnow, or remove PROJECTOR")
     return next_token.inspect_file(file, None, MAX_LEN, _describe)
 
 

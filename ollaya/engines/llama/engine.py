@@ -25,12 +25,13 @@ STATE, QUESTION = 0, 1
 class Engine:
     def __init__(self) -> None:
         backend.start()
+        self._gpu_complaint = backend.first_error("")
         self._ends = [0, 0]  # the next position of each sequence
         self._batch: Any = llama_cpp.llama_batch_init(BATCH, 0, 1)
 
     def gpus(self) -> tuple[list[str], str]:
         """The usable GPUs, and what llama.cpp said if one failed to start."""
-        return list(backend.gpus()), backend.first_error("")
+        return list(backend.gpus()), self._gpu_complaint
 
     def free_memory(self, gpu: str) -> int:
         return backend.free_memory(backend.gpus()[gpu])

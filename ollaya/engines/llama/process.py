@@ -18,12 +18,14 @@ LAST_WORDS = 1000  # bytes of the child's stderr that are kept to explain its de
 class Child:
     """One thread makes the calls; any may ask `alive`. The child exits when our end of its stdin closes."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, use_gpu: bool) -> None:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(sys.path),  # so that it finds the same packages, however we found them
             "OPENBLAS_NUM_THREADS": "1",  # the binding imports NumPy, whose pool would only sit there
             "GGML_NO_BACKTRACE": "1",  # or a failed assertion starts a debugger, which prints arguments
         }
+        if not use_gpu:
+            environment["CUDA_VISIBLE_DEVICES"] = "-1"  # a CUDA build starts every GPU that it sees
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "ollaya.engines.llama.child"],

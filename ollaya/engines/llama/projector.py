@@ -67,7 +67,7 @@ class Projector:
 
 
 def _is_picture(chunk: Any) -> bool:
-    return mtmd_cpp.mtmd_input_chunk_get_type(chunk) == mtmd_cpp.MTMD_INPUT_CHUNK_TYPE_IMAGE
+    return bool(mtmd_cpp.mtmd_input_chunk_get_type(chunk) == mtmd_cpp.MTMD_INPUT_CHUNK_TYPE_IMAGE)
 
 
 def _tokens(chunk: Any) -> Tokens:

@@ -29,7 +29,7 @@ class NoGpuError(EngineError):
 class Session:
     def __init__(self, weights: Path, projector: Path | None, max_len: int, device: str, threads: int) -> None:
         """Load on `device`, where "auto" means any GPU. `open_session` adds the fallback to the CPU."""
-        self._child = Child()
+        self._child = Child(use_gpu=device != "cpu")
         try:
             self._load(weights, projector, max_len, None if device == "cpu" else self._find_gpu(device), threads)
         except BaseException:
@@ -79,7 +79,10 @@ class Session:
         self._child.close()
 
     def _find_gpu(self, device: str) -> str:
-        found, complaint = self._child.call("gpus")
+        try:
+            found, complaint = self._child.call("gpus")
+        except EngineError as error:  # a driver can abort as it starts
+            raise NoGpuError(str(error)) from None
         for gpu in found:
             if device in ("auto", gpu, gpu.partition(":")[0]):
                 return cast(str, gpu)
