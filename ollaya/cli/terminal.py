@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from ollaya.decisions.errors import OllayaError
+
 # What can move the cursor, start an escape sequence or reorder a line. JSON itself escapes the first 32.
 _BEYOND_JSON = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
 _COLOURS = {"bold": 1, "dim": 2, "red": 31, "yellow": 33, "cyan": 36}
@@ -52,6 +54,8 @@ def report(error: Exception) -> None:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     else:
         text = str(error)
+    if isinstance(error, OllayaError) and error.code == "UNAUTHORIZED" and "OLLAYA_API_KEY" not in text:
+        text = "the server wants an API key; set OLLAYA_API_KEY to the one that it was started with"
     print(paint("Error:", "red", sys.stderr), safe(text), file=sys.stderr)
 
 

@@ -11,11 +11,11 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.server.mcpserver.resources import TextResource
 from mcp.types import ToolAnnotations
-from pydantic import Field, ValidationError
+from pydantic import Field, SkipValidation, ValidationError, WithJsonSchema
 
 from ollaya import __version__
 from ollaya.client import Client
-from ollaya.client.types import Content, Progress
+from ollaya.client.types import Progress
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.presets import BUILTIN
 
@@ -28,7 +28,12 @@ READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 DOWNLOADS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=True)
 
 Model = Annotated[str, Field(description="A model's name, such as laya or nli:bart-large-mnli")]
-State = Annotated[Content, Field(description="What to decide on: text, or a JSON object or array")]
+# In any parameter that is not a `str`, the SDK would parse a text such as "true" as JSON. The API checks the value.
+State = Annotated[
+    SkipValidation[str],
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}),
+    Field(description="What to decide on: text, or a JSON object or array"),
+]
 Questions = Annotated[
     dict[str, Any] | None,
     Field(
