@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.decisions.errors import OllayaError
+from ollaya.engines.weights import broken
 
 PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _INDEX = "model.safetensors.index.json"
-
-
-def broken(message: str) -> OllayaError:
-    return OllayaError("MODEL_LOAD_FAILED", message)
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def pickle_refused(name: str) -> OllayaError:
@@ -39,6 +37,15 @@ def read_json(folder: Path, name: str, optional: bool = False) -> dict[str, Any]
 
 def weight_files(folder: Path) -> tuple[Path, ...]:
     """`model.safetensors`, or the shards that its index lists."""
+    files = _find_weights(folder)
+    for path in files:
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise broken(f"{path.name} is only a Git LFS pointer; run `git lfs pull` in its folder")
+    return files
+
+
+def _find_weights(folder: Path) -> tuple[Path, ...]:
     if (folder / "model.safetensors").is_file():
         return (folder / "model.safetensors",)
     if (folder / _INDEX).is_file():
@@ -108,20 +115,3 @@ class Config:
     def unsupported(self, key: str, supported: str) -> OllayaError:
         found = f"is {json.dumps(self.values[key])[:80]}" if key in self.values else "is missing"
         return broken(f"{self.file}: {key} {found}, but Ollaya needs {supported}")
-
-
-def temperatures(config: Config) -> dict[str, Any]:
-    """The calibration blob of a config with `temperature` (choice, score, noul) and `temperature_by_options`."""
-    by_type = config.values.get("temperature", [1.0] * 3)
-    if not isinstance(by_type, list) or len(by_type) != 3:
-        raise config.unsupported("temperature", "a list of three numbers: choice, score and noul")
-    by_options = config.section("temperature_by_options").values
-    return {
-        "temperature": [_finite_or_one(value) for value in by_type],
-        "temperature_by_options": {key: _finite_or_one(value) for key, value in by_options.items()},
-    }
-
-
-def _finite_or_one(value: Any) -> float:
-    """Python writes NaN where a fit failed; laya reads that as 1, and JSON cannot store it."""
-    return float(value) if type(value) in (int, float) and abs(value) < 1e38 else 1.0

@@ -5,7 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from pathlib import Path
 
-from ollaya.families.folder import PICKLES, Config, broken, pickle_refused
+from ollaya.engines.weights import broken
+from ollaya.families.folder import PICKLES, pickle_refused, read_json
+from ollaya.networks.config import one_of
 from ollaya.store.checkpoint import Source
 
 _BY_MODEL_TYPE = {
@@ -42,8 +44,8 @@ def _family_of(folder: Path) -> str:
     if (folder / "rl_agent_config.json").exists():
         return "laya"
     if (folder / "config.json").exists():
-        model_type = Config.read(folder, "config.json").require("model_type", *_BY_MODEL_TYPE, default=None)
-        return _BY_MODEL_TYPE[model_type]
+        config = {"model_type": None} | read_json(folder, "config.json")
+        return _BY_MODEL_TYPE[one_of(config, "model_type", *_BY_MODEL_TYPE)]
     if any(folder.glob("*.gguf")):
         raise broken(f"{folder} is a folder; name the .gguf file in it")
     raise broken(f"{folder} is not a checkpoint: it has neither config.json nor rl_agent_config.json")

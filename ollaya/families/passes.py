@@ -24,7 +24,7 @@ class Row(NamedTuple):
     start: int  # the state's tokens start..stop come between `before` and `after`
     stop: int
     after: bytes
-    markers: tuple[int, ...] = ()  # positions to read
+    reads: tuple[int, ...]  # the positions whose results are wanted
     kind: int = 0  # the index of the question's type
 
     @property
@@ -36,7 +36,7 @@ class Backlog:
     """The rows of one job, and what the network has said of them. Identical rows are evaluated once."""
 
     def __init__(self, state: Sequence[int], rows: Sequence[Row]) -> None:
-        self.state = compact(state)
+        self._state = compact(state)
         self.rows = rows
         self.outputs: dict[Row, Any] = {}
         self.waiting = list(dict.fromkeys(rows))[::-1]  # the next row is the last
@@ -46,6 +46,10 @@ class Backlog:
         row = self.waiting.pop()
         self.tokens_left -= row.tokens
         return row
+
+    def ids(self, row: Row) -> NDArray[np.int32]:
+        state = self._state[row.start * _ID_BYTES : row.stop * _ID_BYTES]
+        return np.frombuffer(row.before + state + row.after, np.int32)
 
 
 class Pass:
@@ -79,14 +83,8 @@ class Pass:
         self._tokens += row.tokens
         self._longest = max(self._longest, row.tokens)
 
-    def packed(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """All the ids in one array, and offsets such that row r is ids[offsets[r]:offsets[r + 1]]."""
-        pieces: list[bytes] = []
-        offsets = [0]
-        for row, owner in zip(self.rows, self._owners, strict=True):
-            pieces += row.before, owner.state[row.start * _ID_BYTES : row.stop * _ID_BYTES], row.after
-            offsets.append(offsets[-1] + row.tokens)
-        return np.frombuffer(b"".join(pieces), np.int32), np.array(offsets, np.int32)
+    def ids(self) -> list[NDArray[np.int32]]:
+        return [owner.ids(row) for row, owner in zip(self.rows, self._owners, strict=True)]
 
     def deliver(self, outputs: Iterable[Any]) -> None:
         for row, owner, output in zip(self.rows, self._owners, outputs, strict=True):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import tokenizers
 
-from ollaya.decisions.errors import OllayaError, check_state_tokens
+from ollaya.decisions.errors import check_state_tokens
+from ollaya.engines.weights import broken
 
 _IN_NO_VOCABULARY = "\U0010fffd"
 
@@ -35,15 +36,18 @@ class Tokenizer:
         """The ids of our own text, in which control tokens count."""
         return self._compiled.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
 
+    def decode(self, ids: list[int]) -> str:
+        return self._compiled.decode(ids, skip_special_tokens=False)
+
     def token_id(self, token: str) -> int | None:
         return self._compiled.token_to_id(token)
 
     def frame(self) -> list[int]:
-        """The ids that the file puts around a single text."""
-        return self._compiled.encode("", padding=None, truncation=None).ids
+        """The ids that the file puts around and between a pair of texts."""
+        return self._compiled.encode(("", ""), padding=None, truncation=None).ids
 
     def largest_id(self) -> int:
-        return max(self._compiled.get_vocab().values())
+        return max(self._compiled.get_vocab().values(), default=0)
 
     def _encoding(self, text: str) -> tokenizers.Encoding:
         return self._compiled.encode(
@@ -71,8 +75,8 @@ class Tokenizer:
 
 def _compile(path: Path | None) -> tokenizers.CompiledTokenizer:
     if path is None or not path.is_file():
-        raise OllayaError("MODEL_LOAD_FAILED", "the checkpoint has no tokenizer.json; save a fast tokenizer with it")
+        raise broken("the checkpoint has no tokenizer.json; save a fast tokenizer with it")
     try:
         return tokenizers.Tokenizer.from_str(path.read_text(encoding="utf-8-sig")).compile()
     except ValueError as error:
-        raise OllayaError("MODEL_LOAD_FAILED", f"tokenizer.json is not a valid tokenizer: {error}") from error
+        raise broken(f"tokenizer.json is not a valid tokenizer: {error}") from error

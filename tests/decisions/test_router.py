@@ -95,7 +95,7 @@ def test_route_and_reason(state, expected):
 
 
 def test_agrees_with_the_authors_router():
-    theirs = json.loads((ROOT / "tests/oracles/goldens/router.json").read_bytes())
+    theirs = json.loads((ROOT / "tests/goldens/router.json").read_bytes())
     states = router_texts.states()
     differing = [state for state, name in zip(states, theirs, strict=True) if route(state)[0] != name]
     assert len(states) >= 400

@@ -10,4 +10,4 @@ from tests.oracles.router_texts import states
 if __name__ == "__main__":
     router = laya.Router(default="english")
     routes = [router.route(state, {})["model"] for state in states()]
-    (Path(__file__).parent / "goldens/router.json").write_text(json.dumps(routes) + "\n")
+    (Path(__file__).parents[1] / "goldens/router.json").write_text(json.dumps(routes) + "\n")

@@ -57,15 +57,17 @@ def write_weights(folder, tensors, dtype="F32", shards=1):
 
 
 def read_safetensors(path):
-    """The tensors of an F32 or F16 file, mapped."""
+    """The tensors of a file: F32 and F16 mapped, BF16 widened."""
     data = np.memmap(path, np.uint8, "r")
     start = 8 + struct.unpack("<Q", data[:8].tobytes())[0]
     entries = json.loads(data[8:start].tobytes())
     entries.pop("__metadata__", None)
-    types = {"F32": "<f4", "F16": "<f2"}
-    return {
-        n: np.ndarray(e["shape"], types[e["dtype"]], data, start + e["data_offsets"][0]) for n, e in entries.items()
-    }
+    tensors = {}
+    for name, entry in entries.items():
+        dtype = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}[entry["dtype"]]
+        tensor = np.ndarray(entry["shape"], dtype, data, start + entry["data_offsets"][0])
+        tensors[name] = (tensor.astype(np.uint32) << 16).view(np.float32) if entry["dtype"] == "BF16" else tensor
+    return tensors
 
 
 def write_json(path, value):

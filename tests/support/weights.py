@@ -22,7 +22,7 @@ def download(repo, *files):
     folder = CACHE / repo.replace("/", "--")
     endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
     for name in files:
-        _once(folder / name, lambda path, name=name: _fetch(f"{endpoint}/{repo}/resolve/main/{name}", path))
+        once(folder / name, lambda path, name=name: _fetch(f"{endpoint}/{repo}/resolve/main/{name}", path))
     return folder
 
 
@@ -36,7 +36,7 @@ def real_modernbert(files=CLASSIFIER_FILES):
 
 def full_size_laya():
     """The cached result of `write_full_size_laya`."""
-    return _once(CACHE / "laya-full-size-1", write_full_size_laya)
+    return once(CACHE / "laya-full-size-2", write_full_size_laya)
 
 
 def write_full_size_laya(folder):
@@ -49,11 +49,12 @@ def write_full_size_laya(folder):
     encoder = {name.replace("model.", "encoder.", 1): t for name, t in tensors.items() if name.startswith("model.")}
     head = seeded(checkpoints.laya_head_shapes(config["hidden_size"], checkpoints.LAYA_AGENT))
     head["type_emb.weight"] *= np.float32(0.1)  # or it would drown what the encoder says
+    head["scorer.3.weight"] *= np.float32(5)  # or every answer would be close to a tie
     write_weights(folder, encoder | head, "F16")
     return folder
 
 
-def _once(target, write):
+def once(target, write):
     """Make a file or folder unless it is there. Parallel tests wait for each other and never see half of it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):

@@ -1,0 +1,76 @@
+"""laya's row: CLS question SEP, then MASK and text for each option, SEP state SEP."""
+
+from __future__ import annotations
+
+from itertools import accumulate, chain
+from typing import Any
+
+from ollaya.decisions.errors import too_many_options
+from ollaya.decisions.questions import TYPES, Question, as_text
+from ollaya.families.encoder import make_job
+from ollaya.families.passes import Row, compact
+from ollaya.families.protocol import Ask, Job
+from ollaya.families.tokenizer import Tokenizer
+
+_OPTION_TOKENS = 48
+_LEAST_BLOCK = 4  # a marker and three tokens
+_QUESTION_RESERVE = 16  # what options must leave of head_max_len, while they can still be cut
+_LEAST_QUESTION = 8
+_NOUL_SIDES = ("no, the statement does not hold", "yes, the statement holds")
+
+
+class Planner:
+    def __init__(self, recipe: dict[str, Any], tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._special = recipe["special_tokens"]
+        self._max_len: int = recipe["max_len"]
+        self._head_max_len: int = recipe["head_max_len"]
+
+    def plan(self, ask: Ask) -> Job:
+        state = self._tokenizer.encode_state(self._unmasked(as_text(ask.state)))
+        rows, collapsed = [], []
+        for question in ask.questions:
+            texts = _option_texts(question)
+            blocks = self._blocks(texts)
+            if len(set(blocks)) < len(set(texts)):
+                collapsed.append(question.id)
+            rows.append(self._row(ask, question, blocks, len(state)))
+        return make_job(ask, state, rows, collapsed)
+
+    def _blocks(self, texts: list[str]) -> list[tuple[int, ...]]:
+        blocks = [(self._special["mask"], *self._encode(f" {text}", _OPTION_TOKENS)) for text in texts]
+        budget = self._head_max_len - _QUESTION_RESERVE
+        if sum(map(len, blocks)) <= budget:
+            return blocks
+        each = max(_LEAST_BLOCK, budget // len(blocks))
+        return [block[:each] for block in blocks]
+
+    def _row(self, ask: Ask, question: Question, blocks: list[tuple[int, ...]], state_tokens: int) -> Row:
+        sep = self._special["sep"]
+        limit = max(_LEAST_QUESTION, self._head_max_len - sum(map(len, blocks)))
+        words = self._encode(f"{question.type} question: {as_text(question.instructions)}", limit)
+        opening = [self._special["cls"], *words, sep]
+        markers = tuple(accumulate(map(len, blocks[:-1]), initial=len(opening)))
+        if markers[-1] >= self._max_len:
+            raise too_many_options(question.id, question.type, len(blocks), ask.model)
+        before = [*opening, *chain.from_iterable(blocks), sep][: self._max_len]
+        after = [sep][: self._max_len - len(before)]
+        kept = min(state_tokens, self._max_len - len(before) - len(after))
+        start = state_tokens - kept if isinstance(ask.state, list) else 0  # of a conversation, the last turns matter
+        reads = (0, *markers) if ask.act else markers
+        return Row(compact(before), start, start + kept, compact(after), reads, TYPES.index(question.type))
+
+    def _encode(self, text: str, limit: int) -> list[int]:
+        return self._tokenizer.encode(self._unmasked(text), limit)
+
+    def _unmasked(self, text: str) -> str:
+        return text.replace(self._special["mask_text"], " ")
+
+
+def _option_texts(question: Question) -> list[str]:
+    options = zip(question.labels, map(as_text, question.descriptions), strict=True)
+    if question.type == "choice":
+        return [f"{label}: {text}" if text else label for label, text in options]
+    if question.type == "score":
+        return [f"level {label}: {text}" for label, text in options]
+    return [f"{label}: {text or default}" for (label, text), default in zip(options, _NOUL_SIDES, strict=True)]

@@ -1,0 +1,62 @@
+"""The catalog's models against published outputs of their real weights (tests/goldens/catalog.json)."""
+
+import json
+import os
+
+import pytest
+
+from ollaya.decisions.validation import parse_questions
+from ollaya.families.laya.rows import Planner
+from ollaya.families.protocol import Ask
+from ollaya.families.tokenizer import Tokenizer
+from tests.support import weights
+from tests.support.encoder_cases import choice
+from tests.support.models import rows_of
+from tests.support.paths import CACHE, ROOT
+from tests.support.server import Server
+
+GOLDENS = json.loads((ROOT / "tests/goldens/catalog.json").read_bytes())
+CATALOG = {
+    name: entry
+    for path in sorted(ROOT.glob("ollaya/store/catalog/*.json"))
+    for name, entry in json.loads(path.read_bytes())["models"].items()
+}
+ASKED = os.environ.get("OLLAYA_TEST_MODELS", "").split()
+
+
+def questions_of(golden):
+    return {f"q{i}": entry["question"] for i, entry in enumerate(golden["questions"])}
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("name", ["laya:en", "laya:typed-decisions"])
+def test_layas_token_ids_are_those_of_real_runs(name):
+    """These two have ModernBERT's vocabulary, so their own files are not needed."""
+    golden = GOLDENS[name]
+    planner = Planner(
+        CATALOG[name]["recipe"], Tokenizer(weights.real_modernbert(["tokenizer.json"]) / "tokenizer.json")
+    )
+    job = planner.plan(Ask(name, golden["state"], parse_questions(questions_of(golden))))
+    assert rows_of(job) == [entry["input_ids"] for entry in golden["questions"]]
+    assert [list(row.reads) for row in job.work[1].rows] == [entry["markers"] for entry in golden["questions"]]
+
+
+@pytest.mark.skipif(not ASKED, reason='opt-in: pulls the models named in OLLAYA_TEST_MODELS, such as "laya:en"')
+@pytest.mark.parametrize("name", ASKED or [None])
+def test_a_pulled_model_gives_its_published_answers(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.server.TIMEOUT", 3600)
+    with Server(tmp_path, OLLAYA_MODELS=CACHE / "catalog", OLLAYA_THREADS=os.cpu_count()) as server:
+        assert server.post("/api/pull", {"model": name}).ok() == {"status": "success"}
+
+        def decide(state, questions):
+            return server.post("/api/decide", {"model": name, "state": state, "questions": questions}).ok()
+
+        # Most models have no published output. They must at least get a plain case right.
+        plain = decide("I was charged twice for my invoice.", {"team": choice(["gardening", "billing", "music"])})
+        assert plain["answers"]["team"]["choice"] == "billing"
+        if golden := GOLDENS.get(name):
+            reply = decide(golden["state"], questions_of(golden))
+            assert reply["usage"]["input_tokens"] == sum(len(entry["input_ids"]) for entry in golden["questions"])
+            for answer, entry in zip(reply["answers"].values(), golden["questions"], strict=True):
+                ours = [1 - answer["noul"], answer["noul"]] if "noul" in answer else answer["probabilities"].values()
+                assert list(ours) == pytest.approx(entry["probabilities"], abs=0.02)
