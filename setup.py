@@ -7,15 +7,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from build_manpages import build_manpages, get_build_py_cmd, get_install_cmd
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Fused multiply-adds are spelled out where they are wanted: the results must not depend on the optimiser.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS = [os.environ.get("OLLAYA_OPTIMIZE", "-O3"), "-ffp-contract=off", "-fno-math-errno"]
 MACHINE = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
 if sys.platform == "darwin":  # the kernels are built for one architecture, also by a universal Python
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+sys.path.insert(0, str(Path(__file__).parent))  # the man page is made from ollaya.cli.parser
 
 
 class BuildNative(build_ext):
@@ -42,7 +44,12 @@ class BuildNative(build_ext):
 
 
 setup(
-    cmdclass={"build_ext": BuildNative},
+    cmdclass={
+        "build_ext": BuildNative,
+        "build_manpages": build_manpages,
+        "build_py": get_build_py_cmd(),
+        "install": get_install_cmd(),
+    },
     ext_modules=cythonize(
         Extension("ollaya._native.*", ["ollaya/_native/*.pyx"], include_dirs=["csrc"], extra_compile_args=FLAGS),
         build_dir="build/cython",

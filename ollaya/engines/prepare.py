@@ -36,7 +36,7 @@ def prepare(describe: Describe, checkpoint: Checkpoint, precision: str, name: st
     folder = checkpoint.cache / f"{name}-{precision}-v{CACHE_VERSION}"
     if _is_whole(folder):
         return folder
-    draft = folder.with_suffix(".draft")
+    draft = folder.with_suffix(".tmp")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / "lock"):

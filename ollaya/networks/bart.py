@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ollaya.engines.graph import Attend, Graph, Value
+from ollaya.engines.weights import broken
 from ollaya.networks.config import Config, heads, one_of, size
 
 EPS = 1e-5
@@ -14,8 +15,11 @@ POSITION_OFFSET = 2
 def classifier(g: Graph, config: Config, labels: int) -> None:
     """`logits` [rows, labels]. Read each row's last position."""
     one_of(config, "activation_function", "gelu")
-    width = size(config, "d_model")
-    words = g.table(g.weights.tensor("model.shared.weight", size(config, "vocab_size"), width))
+    one_of(config, "tie_word_embeddings", True)
+    width, vocabulary = size(config, "d_model"), size(config, "vocab_size")
+    if (start := size(config, "decoder_start_token_id", 2, least=0)) >= vocabulary:
+        raise broken(f"the config's decoder_start_token_id is {start}, which is past its vocab_size")
+    words = g.table(g.weights.tensor("model.shared.weight", vocabulary, width))
 
     def embed(stack: str, ids: Value) -> Value:
         x = g.embed(words, ids)
@@ -32,7 +36,7 @@ def classifier(g: Graph, config: Config, labels: int) -> None:
         memory = _attend(g, f"model.encoder.layers.{n}.self_attn", memory, memory, both_ways)
         memory = _feed_forward(g, f"model.encoder.layers.{n}", memory, size(config, "encoder_ffn_dim"))
 
-    x = embed("decoder", _shifted(g, size(config, "decoder_start_token_id", 2, least=0)))
+    x = embed("decoder", _shifted(g, start))
     layers, count = size(config, "decoder_layers"), heads(config, "decoder_attention_heads", width)
     for n in range(layers):
         name, last = f"model.decoder.layers.{n}", n == layers - 1

@@ -50,7 +50,7 @@ def _require_v3(config: Config, width: int) -> None:
         one_of(config, key, 0)
     one_of(config, "embedding_size", width)
     terms = config.get("pos_att_type") or []
-    if sorted(terms.lower().split("|") if isinstance(terms, str) else terms) != ["c2p", "p2c"]:
+    if terms not in (["p2c", "c2p"], ["c2p", "p2c"], "p2c|c2p", "c2p|p2c"):
         raise broken(f"the config's pos_att_type is {terms!r}; only ['p2c', 'c2p'] is implemented")
 
 

@@ -87,7 +87,10 @@ def _layer_kinds(config: Config) -> list[str]:
 def _rope(g: Graph, config: Config, kind: str, head: int) -> Rope:
     """transformers 5 keeps a theta under `rope_parameters`; older versions gave it a key of its own."""
     one_of(config, "rope_scaling", None)
-    parameters = (config.get("rope_parameters") or {}).get(kind) or {}
+    by_kind = config.get("rope_parameters") or {kind: {}}
+    parameters = by_kind.get(kind) if isinstance(by_kind, dict) else None
+    if not isinstance(parameters, dict):
+        raise broken(f"the config's rope_parameters must have an object for {kind}")
     one_of(parameters, "rope_type", "default")
     theta = number(parameters, "rope_theta", number(config, *THETAS[kind]))
     # In float32 throughout, as the authors compute it.

@@ -1,0 +1,65 @@
+# Each target sets up what it needs, in .venv. The benchmarks' peers go in .venv-peers.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := setup.py pyproject.toml $(wildcard ollaya/_native/*.pyx csrc/*.* csrc/*/*)
+
+.PHONY: demo test lint sanitize neon bench
+
+demo: .venv/.core
+	$(BIN)/ollaya run nli:bart-large-mnli --questions examples/questions.json \
+	    "I was charged twice for my subscription this month. Please refund the second charge."
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The native code's tests, on a copy of the package that is built with AddressSanitizer and UBSan. Linux and GCC.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: .venv/.dev
+	rm -rf build/sanitize && mkdir -p build/sanitize
+	CFLAGS="$(SANITIZERS) -g1" OLLAYA_OPTIMIZE=-O1 $(BIN)/python setup.py -q build -b build/sanitize --build-lib build/sanitize
+	cp -r tests pyproject.toml build/sanitize
+	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0 \
+	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+	    $(abspath $(BIN))/pytest -q -n 2 --capture=sys tests/native
+	$(CC) $(SANITIZERS) -O1 -Icsrc tests/native/kernels_check.c csrc/isa.c build/sanitize/temp*/*/csrc/kernels.o -lm \
+	    -o build/sanitize/kernels_check
+	build/sanitize/kernels_check
+
+# The Arm code, from any Linux. On Debian: apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+ARM := aarch64-linux-gnu-gcc -O2 -Wall -Werror -ffp-contract=off -Icsrc
+neon:
+	mkdir -p build/neon
+	$(ARM) -c csrc/kernels.c -o build/neon/neondot.o -DOL_ISA=neondot -march=armv8.2-a+dotprod
+	$(ARM) -c csrc/kernels.c -o build/neon/neon.o -DOL_ISA=neon
+	$(ARM) -c csrc/kernels.c -o build/neon/portable.o -DOL_ISA=portable -DOL_PORTABLE
+	$(ARM) -static tests/native/kernels_check.c csrc/isa.c build/neon/*.o -lm -o build/neon/kernels_check
+	qemu-aarch64 -cpu max build/neon/kernels_check
+	qemu-aarch64 -cpu cortex-a53 build/neon/kernels_check
+
+bench: .venv/.dev .venv-peers/.ready
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/python .venv-peers/bin/python:
+	$(PYTHON) -m venv $(@D)/..
+	$@ -m pip install -q "pip>=25.1"
+
+.venv/.core: $(NATIVE) | $(BIN)/python
+	@echo "Installing Ollaya and building its native code..."
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.dev: $(NATIVE) | $(BIN)/python
+	@echo "Installing Ollaya with its extras. The first time, llama.cpp takes some minutes to build..."
+	CMAKE_ARGS="$$CMAKE_ARGS -DCMAKE_PROJECT_llama.cpp_INCLUDE='$(CURDIR)/.ci/llama.cmake' -DMTMD_VIDEO=OFF" \
+	    $(BIN)/pip install -q -e ".[data,gguf,mcp,ray]" --group dev
+	@touch $@ .venv/.core
+
+.venv-peers/.ready: pyproject.toml | .venv-peers/bin/python
+	.venv-peers/bin/pip install -q --group peers
+	@touch $@
