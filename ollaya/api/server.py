@@ -7,11 +7,12 @@ import logging
 import os
 import socket
 import threading
+from importlib import import_module
 
 from ollaya.api.logs import start_logging
 from ollaya.decisions.address import Address
 from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings
+from ollaya.decisions.settings import Settings, bad_setting
 from ollaya.runtime.pools import size_pools
 
 BACKLOG = 2048
@@ -22,11 +23,14 @@ def serve(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the running requests have their answers."""
     start_logging(settings)
     size_pools(settings.threads)
-    sockets = listen(settings.host)
-    from ollaya.api import lifecycle  # imports NumPy, which reads the pool sizes once
+    try:  # these import NumPy, which reads the pool sizes once
+        import_module("ollaya._native.kernels")  # now and not at a load, so that a bad OLLAYA_ISA stops the start
+    except ValueError as error:
+        raise bad_setting("OLLAYA_ISA", error) from None
+    from ollaya.api import lifecycle
     from ollaya.runtime.runner import THREAD_NAME
 
-    lifecycle.run(settings, sockets)
+    lifecycle.run(settings, listen(settings.host))
     threads = [thread for thread in threading.enumerate() if thread.name == THREAD_NAME]
     for thread in threads:
         thread.join(0.5)

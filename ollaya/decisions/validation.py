@@ -97,7 +97,11 @@ def _noul(issues: Issues, criteria: Any, path: Path) -> Options | None:
         return _NOUL_LABELS, (None, None)
     for label in reversed(_NOUL_LABELS):
         issues.optional_content(criteria.get(label), (*path, label))
-    return _NOUL_LABELS, (criteria.get("false"), criteria.get("true"))
+    # Python's str(True) is a likely key, and the authors' code takes it. The exact spelling wins.
+    any_case = {key.lower(): value for key, value in criteria.items() if isinstance(value, (str, dict, list))}
+    return _NOUL_LABELS, tuple(
+        any_case.get(label) if criteria.get(label) is None else criteria[label] for label in _NOUL_LABELS
+    )
 
 
 _CRITERIA = {"choice": _choice, "score": _score, "noul": _noul}

@@ -260,12 +260,12 @@ def test_the_official_sdk(server, monkeypatch):
     for name, value in {"BASE_URL": server.url, "API_KEY": "unused", "DEFAULT_MODEL": "laya"}.items():
         monkeypatch.setenv(f"TYPESAFE_{name}", value)
     monkeypatch.setenv("no_proxy", "*")
-    state = {"ticket": STATE, "padding": " " * 1024}  # large enough for the SDK to compress it
-    expected = ask(server, state=state, model="nli").ok()["answers"]
+    padding = {"unknown": " " * 1024}  # enough for the SDK to compress the body
+    expected = ask(server, model="nli").ok()["answers"]
     with typesafe_sdk.TypeSafeClient() as client:
         response = client.system_one(state=STATE, questions=QUESTIONS)
         assert (response.model, response.request_id[:4]) == ("laya:en", "req_")
-        answers = client.system_one(state=state, questions=QUESTIONS, model="nli").answers
+        answers = client.system_one(state=STATE, questions=QUESTIONS, model="nli", extra_body=padding).answers
         assert answers["team"].probabilities == expected["team"]["probabilities"]
         assert answers["urgency"].legend == {0: "low", 1: "medium", 2: "high"}
         assert answers["refund"].noul == expected["refund"]["noul"]

@@ -62,6 +62,11 @@ def test_issues_and_their_order(question, expected):
     assert [(found["type"], *found["loc"][4:]) for found in problems({"q": question})] == expected
 
 
+def test_a_nouls_keys_match_in_any_case():
+    [question] = parse_questions({"q": {"type": "noul", "criteria": {"true": "a", "TRUE": "b", "False": "c"}}})
+    assert question.descriptions == ("c", "a")
+
+
 def test_wording():
     assert problems({}) == [
         {

@@ -242,7 +242,7 @@ async def test_waiting_jobs_share_a_pass_and_get_past_a_long_one(world):
 async def test_a_single_request_takes_its_turn_within_a_batch(world):
     world.start()
     batch = world.batch("a", [{"id": i, "gate": "batch"} for i in range(200)], keep_alive=0)
-    await world.holds(WINDOW)
+    await world.sees("pass 0")
     single = world.ask("a", 0, id="single")
     await world.holds(WINDOW + 1)
     await asyncio.sleep(0.05)
