@@ -146,6 +146,8 @@ def _describe(session: Session, vision: bool) -> dict[str, Any]:
     for marker in ("<|turn>", "<turn|>", "A", "B", *(("<|image>", "<image|>") if vision else ())):
         if session.single(marker) is None:
             raise unusable(f"its vocabulary has no token {marker}")
+    if vision:
+        session.try_a_picture()
     template = session.description.chat_template
     return {
         "family": "winnow",

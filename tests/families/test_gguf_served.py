@@ -103,7 +103,7 @@ def test_sixteen_pictures_are_read_and_no_prompt_is_logged(server):
             "TOO_MANY_OPTIONS",
             "65 options do not fit the option budget of vision:latest",
         ),
-        ("cut", {}, 500, "MODEL_LOAD_FAILED", "corrupted or incomplete"),
+        ("cut", {}, 500, "MODEL_LOAD_FAILED", "incomplete, 1000 bytes short"),
     ],
 )
 def test_bad_input_gets_its_error_and_the_server_goes_on(server, model, fields, status, code, cause):

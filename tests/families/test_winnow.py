@@ -216,3 +216,23 @@ def test_another_architecture_is_refused(tmp_path):
 def test_another_models_projector_is_refused(tmp_path, vision_files):
     with pytest.raises(OllayaError, match=r"projector does not load: .*mismatch"):
         importer.inspect(ggufs.write_winnow(tmp_path), "winnow", vision_files[1])
+
+
+def test_a_cut_projector_is_refused(tmp_path, vision_files):
+    (tmp_path / "cut.gguf").write_bytes(vision_files[1].read_bytes()[:-1])
+    with pytest.raises(OllayaError, match="projector is incomplete"):
+        importer.inspect(vision_files[0], "winnow", tmp_path / "cut.gguf")
+
+
+def test_a_projector_that_cannot_run_is_refused_at_import(tmp_path, vision_files):
+    def spoil(_, tensors):
+        tensors["mm.input_projection.weight"].fill(float("nan"))
+
+    projector = ggufs.write_projector(tmp_path / "nan.gguf", ggufs.E4B_WIDTH, edit=spoil)
+    with pytest.raises(OllayaError, match="projector fails on a picture"):
+        importer.inspect(vision_files[0], "winnow", projector)
+
+
+def test_a_projector_is_not_a_model(vision_files):
+    with pytest.raises(OllayaError, match="it is a vision projector"):
+        importer.inspect(vision_files[1])

@@ -19,6 +19,13 @@ GEMMA_TEMPLATE = (
 THINKING_TEMPLATE = GEMMA_TEMPLATE + "{{ '<|channel>thought\\n<channel|>' }}"
 PAIRS = [first + second for first in "ABC" for second in string.ascii_uppercase if first + second != "AC"]
 WORDS = ["▁the", "▁state", "▁option", "▁label", "▁word", "Question", "Options", "State", "Answer", "\n\n"]
+_MERGED = list(dict.fromkeys(word[:end] for word in PAIRS + WORDS for end in range(2, len(word) + 1)))
+_TOKEN_TYPES = (
+    dict.fromkeys(GEMMA_CONTROL, TokenType.CONTROL)
+    | dict.fromkeys(GEMMA_USER_DEFINED, TokenType.USER_DEFINED)
+    | {f"<0x{byte:02X}>": TokenType.BYTE for byte in range(256)}
+    | dict.fromkeys(["\n", "▁", *map(chr, range(33, 127)), *_MERGED], TokenType.NORMAL)
+)
 HEADS, HEAD_SIZE, FEED_FORWARD = 2, 16, 32
 E4B_WIDTH = 1536  # at this width libmtmd takes a projector for a small Gemma's, whose pictures are causal
 
@@ -29,7 +36,7 @@ def write_instruct(folder, architecture="llama", template=THINKING_TEMPLATE, **o
 
 
 def write_winnow(folder, template=GEMMA_TEMPLATE, **options):
-    """A Gemma 4 to import with FAMILY winnow. It has sliding-window layers and layers that share their cache."""
+    """A Gemma 4 to import with FAMILY winnow. Like E4B it has sliding windows, a shared cache and per-layer inputs."""
     return write_model(folder / "winnow.gguf", "gemma4", template=template, **options)
 
 
@@ -38,25 +45,24 @@ def write_winnow_vision(folder, width=E4B_WIDTH):
     return write_winnow(folder, width=width), write_projector(folder / "projector.gguf", width)
 
 
-def write_model(path, architecture, template, seed=0, width=64, context=32_768, vocabulary=None, edit=None):
+def write_model(path, architecture, template, seed=0, width=64, context=32_768, edit=None):
     """`edit(metadata, tensors)` may change both before they are written."""
-    vocabulary = vocabulary or small_vocabulary()
     metadata, shapes = ARCHITECTURES[architecture](width)
     metadata |= {"context_length": context, "embedding_length": width, "attention.layer_norm_rms_epsilon": 1e-6}
-    shapes |= {"token_embd.weight": (len(vocabulary["tokenizer.ggml.tokens"]), width), "output_norm.weight": (width,)}
+    shapes |= {"token_embd.weight": (len(_TOKEN_TYPES), width), "output_norm.weight": (width,)}
     tensors = seeded(shapes, seed)
     tensors["token_embd.weight"] *= np.float32(2 / np.sqrt(width))  # it is the output layer too
     for name in tensors:
         if name.endswith("ssm_a"):
             tensors[name] = -0.02 * np.abs(tensors[name])  # a slow decay, so that the state's start still counts
-    metadata = {f"{architecture}.{key}": value for key, value in metadata.items()} | vocabulary
+    metadata = {f"{architecture}.{key}": value for key, value in metadata.items()} | _tokenizer()
     metadata |= {"tokenizer.chat_template": template} if template else {}
     if edit:
         edit(metadata, tensors)
     return write_gguf(path, architecture, metadata, tensors)
 
 
-def write_projector(path, width, seed=0):
+def write_projector(path, width, seed=0, edit=None):
     inner, patch = HEADS * HEAD_SIZE, 16
     sizes = {"embedding_length": inner, "feed_forward_length": FEED_FORWARD, "block_count": 1, "projection_dim": width}
     sizes |= {"attention.head_count": HEADS, "attention.layer_norm_epsilon": 1e-6, "image_size": 224}
@@ -67,21 +73,19 @@ def write_projector(path, width, seed=0):
     shapes = {f"v.blk.0.{name}": shape for name, shape in layer.items()}
     shapes |= {"v.patch_embd.weight": (inner, 3, patch, patch), "v.position_embd.weight": (2, 3360, inner)}
     tensors = seeded(shapes | {"mm.input_projection.weight": (width, inner)}, seed)
-    return write_gguf(path, "clip", metadata | {f"clip.vision.{key}": value for key, value in sizes.items()}, tensors)
+    metadata |= {f"clip.vision.{key}": value for key, value in sizes.items()}
+    if edit:
+        edit(metadata, tensors)
+    return write_gguf(path, "clip", metadata, tensors)
 
 
-def small_vocabulary():
+def _tokenizer():
     """Gemma 4's kind of tokenizer: a few words, 77 two-letter labels without "AC", else one token for each byte."""
-    merged = [word[:end] for word in PAIRS + WORDS for end in range(2, len(word) + 1)]
-    merged = list(dict.fromkeys(merged))
-    kinds = dict.fromkeys(GEMMA_CONTROL, TokenType.CONTROL) | dict.fromkeys(GEMMA_USER_DEFINED, TokenType.USER_DEFINED)
-    kinds |= {f"<0x{byte:02X}>": TokenType.BYTE for byte in range(256)}
-    kinds |= dict.fromkeys(["\n", "▁", *map(chr, range(33, 127)), *merged], TokenType.NORMAL)
     tokenizer = {
         "model": "gemma4",
-        "tokens": list(kinds),
-        "token_type": [int(kind) for kind in kinds.values()],
-        "merges": [f"{word[:-1]} {word[-1]}" for word in merged],
+        "tokens": list(_TOKEN_TYPES),
+        "token_type": [int(kind) for kind in _TOKEN_TYPES.values()],
+        "merges": [f"{word[:-1]} {word[-1]}" for word in _MERGED],
         "eos_token_id": 1,
         "bos_token_id": 2,
         "add_bos_token": True,
@@ -135,9 +139,13 @@ def _llama(width):
 
 def _gemma4(width):
     norms = _norms(width, "attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
-    metadata, shapes = _transformer([_attention(width) | _head_norms() | _feed_forward(width) | norms] * 3)
+    own = 8  # the width of each layer's own embedding of a token
+    layer = _attention(width) | _head_norms() | _feed_forward(width) | norms | _norms(width, "post_norm")
+    metadata, shapes = _transformer([layer | {"inp_gate.weight": (own, width), "proj.weight": (width, own)}] * 3)
+    shapes |= {"per_layer_token_embd.weight": (len(_TOKEN_TYPES), 3 * own), "per_layer_proj_norm.weight": (own,)}
+    shapes |= {"per_layer_model_proj.weight": (3 * own, width)}
     metadata |= {"attention.sliding_window": 64, "attention.sliding_window_pattern": [True, False, True]}
-    metadata |= {"attention.shared_kv_layers": 1, "embedding_length_per_layer_input": 0}
+    metadata |= {"attention.shared_kv_layers": 1, "embedding_length_per_layer_input": own}
     metadata |= {"attention.key_length_swa": HEAD_SIZE, "attention.value_length_swa": HEAD_SIZE}
     metadata |= {"rope.dimension_count_swa": HEAD_SIZE, "final_logit_softcapping": 30.0}
     return metadata, shapes | {"rope_freqs.weight": (HEAD_SIZE // 2,)}

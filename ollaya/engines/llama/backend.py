@@ -1,10 +1,12 @@
-"""llama.cpp's state for the whole process: its log and its devices. Runs in the child."""
+"""ggml, on which llama.cpp is built: its log, its devices and its file reader. Runs in the child."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import re
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 import llama_cpp
@@ -33,7 +35,7 @@ def first_error(otherwise: str) -> str:
     """Why llama.cpp failed since this was last called, without its function names. Later lines only repeat it."""
     line = _errors[0] if _errors else otherwise
     _errors.clear()
-    return re.sub(r"^(\w+_\w+: |error loading model: )+", "", line.strip())
+    return re.sub(r"^(\w+_\w+: |error(?: loading model)?: )+", "", line.strip())
 
 
 def gpus() -> dict[str, int]:
@@ -56,6 +58,27 @@ def free_memory(device: int) -> int:
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
     _function("ggml-base", "ggml_backend_dev_memory", None, ctypes.c_void_p, size, size)(device, free, total)
     return free.value
+
+
+class _ReadOptions(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+def damage(path: Path) -> str | None:
+    """What is wrong with a file that is not a whole GGUF. It reads only the header."""
+    pointer, size, index = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
+    read = _function("ggml-base", "gguf_init_from_file", pointer, ctypes.c_char_p, _ReadOptions)
+    header = read(os.fsencode(path), _ReadOptions(no_alloc=True))
+    if not header:
+        return f"does not start with a GGUF header ({first_error('it cannot be read')}); download it again"
+    count = _function("ggml-base", "gguf_get_n_tensors", index, pointer)(header)
+    offset = _function("ggml-base", "gguf_get_tensor_offset", size, pointer, index)
+    length = _function("ggml-base", "gguf_get_tensor_size", size, pointer, index)
+    start = _function("ggml-base", "gguf_get_data_offset", size, pointer)(header)
+    end = max((start + offset(header, i) + length(header, i) for i in range(count)), default=0)
+    _function("ggml-base", "gguf_free", None, pointer)(header)
+    missing = end - path.stat().st_size
+    return f"is incomplete, {missing} bytes short; download it again" if missing > 0 else None
 
 
 def _function(library: str, name: str, result: Any, *arguments: Any) -> Any:

@@ -48,7 +48,7 @@ class Engine:
             from ollaya.engines.llama.projector import Projector  # only pictures need libmtmd
 
             self._projector = Projector(projector, self._model, device, threads)
-        self._try_a_pass()
+        self.try_a_pass()
         return Description(
             architecture=_metadata(self._model, "general.architecture"),
             quantization=_quantization(self._model),
@@ -57,6 +57,13 @@ class Engine:
             chat_template=self._vocabulary.chat_template,
             start=self._vocabulary.start,
         )
+
+    def try_a_pass(self, picture: Pixels | None = None) -> None:
+        """A GPU without kernels, or weights that are not numbers, should fail the load and not the first request."""
+        token = self._vocabulary.plain("A")[:1]
+        self.extend_state(picture or token)
+        self.extend_question(token, True, token)
+        self.clear()
 
     def vocabulary(self, method: str, *arguments: Any) -> Any:
         return getattr(self._vocabulary, method)(*arguments)
@@ -104,13 +111,6 @@ class Engine:
             raise EngineError(f"decoding failed with status {status}")
         self._ends[sequence] += len(tokens)
 
-    def _try_a_pass(self) -> None:
-        """A GPU without kernels, or weights that are not numbers, should fail the load and not the first request."""
-        token = self._vocabulary.plain("A")[:1]
-        self.extend_state(token)
-        self.extend_question(token, True, token)
-        self.clear()
-
 
 def _load_model(path: Path, gpu: int | None) -> Any:
     params: Any = llama_cpp.llama_model_default_params()
@@ -119,12 +119,21 @@ def _load_model(path: Path, gpu: int | None) -> Any:
     params.n_gpu_layers = -1 if gpu else 0
     model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
     if not model:
-        raise EngineError(backend.first_error("llama.cpp gave no reason"))
+        raise EngineError(_why_not_loaded(path))
     if _metadata(model, "split.count") not in ("", "0", "1"):
         raise EngineError("it is one part of several; join them with `llama-gguf-split --merge`")
     if llama_cpp.llama_model_has_encoder(model) or llama_cpp.llama_model_is_diffusion(model):
         raise EngineError("it is not a model that writes text one token after another")
     return model
+
+
+def _why_not_loaded(path: Path) -> str:
+    reason = backend.first_error("llama.cpp gave no reason")
+    if damage := backend.damage(path):
+        return f"it {damage}"
+    if "--mmproj" in reason:  # advice for llama.cpp's own programs
+        return "it is a vision projector; name the language model in FROM and this file in PROJECTOR"
+    return reason
 
 
 def _open_context(model: Any, length: int, on_gpu: bool, threads: int) -> Any:

@@ -17,6 +17,8 @@ from ollaya.engines.llama.values import BATCH, EngineError, Pixels, Slot, Tokens
 
 class Projector:
     def __init__(self, path: Path, model: Any, gpu: int | None, threads: int) -> None:
+        if damage := backend.damage(path):  # libmtmd would take a cut file, and run on whatever its buffers held
+            raise EngineError(f"its projector {damage}")
         mtmd_cpp.mtmd_helper_log_set(backend.keep_errors, ctypes.c_void_p())
         params: Any = mtmd_cpp.mtmd_context_params_default()
         params.use_gpu, params.device = gpu is not None, gpu

@@ -57,6 +57,13 @@ class Session:
         except EngineError as error:
             raise unusable(str(error)) from None
 
+    def try_a_picture(self) -> None:
+        """Run the projector once. That takes seconds on a CPU, so an import does it and a load does not."""
+        try:
+            self._child.call("try_a_pass", Pixels(1, 1, bytes(3)))
+        except EngineError as error:
+            raise unusable(f"its projector fails on a picture: {_without_paths(str(error), ())}") from None
+
     def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | Slot]:
         """The runs of tokens and the pictures' slots, for markup with one picture between each two `texts`."""
         return cast("list[Tokens | Slot]", self._call("lay_out", texts, pictures))

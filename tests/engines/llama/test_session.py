@@ -52,9 +52,9 @@ def test_a_session_describes_its_model(file):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda data: b"", "failed to read magic"),
-        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "expected 'GGUF'"),
-        (lambda data: data[:-1000], "corrupted or incomplete"),
+        (lambda data: b"", "does not start with a GGUF header"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "does not start with a GGUF header"),
+        (lambda data: data[:-1000], "incomplete, 1000 bytes short"),
     ],
 )
 def test_a_damaged_file_is_refused_with_the_cause(tmp_path, file, damage, cause):
