@@ -8,6 +8,7 @@ feeds that give the tree its shape. What a layer remembers enters as `past.<name
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -55,9 +56,10 @@ def _attention(g: Graph, c: Text, x: Value, name: str, n: int) -> Value:
     q_gain, k_gain = (_gain(g, f"{name}.{part}_norm", c.head) for part in "qk")
     q = _turn(g, c, _norm_heads(g, q, g.parameter(q_gain), c.eps))
     k = _turn(g, c, _norm_heads(g, k, g.parameter(k_gain), c.eps))
-    k, v = _with_past(g, k, f"keys.{n}"), _with_past(g, v, f"values.{n}")
+    # Only the new ones leave: ONNX Runtime's arena would keep the memory of a long row's for good.
     g.output(f"keys.{n}", k)
     g.output(f"values.{n}", v)
+    k, v = _with_past(g, k, f"keys.{n}"), _with_past(g, v, f"values.{n}")
 
     def grouped(y: Value) -> Value:  # [kv heads, heads that share one, tokens, head]
         return g.op("Transpose", _reshape(g, y, 0, c.kv_heads, -1, c.head), perm=[1, 2, 0, 3])
@@ -103,13 +105,14 @@ def _convolve(g: Graph, c: Text, x: Value, name: str, n: int) -> Value:
     by_tap = kernel.map(lambda w: w[:, 0].T, c.taps, c.channels).split(c.taps)
     earlier = [g.op("Gather", history, g.input(f"tap.{i}")) for i in range(c.taps - 1)]
     terms = [g.op("Mul", y, g.parameter(weight)) for y, weight in zip([*earlier, x], by_tap, strict=True)]
-    return g.op("com.microsoft.QuickGelu", g.op("Sum", *terms), alpha=1.0)  # SiLU, in one step
+    return g.op("com.microsoft.QuickGelu", reduce(g.add, terms), alpha=1.0)  # SiLU, in one step
 
 
 def _recur(g: Graph, c: Text, qkv: Sequence[Value], gates: Sequence[Value], n: int) -> Value:
     """The gated delta rule along the trunk, and from its end along all the branches.
 
     Slot -1 pads them. It picks a last row of gates that are zero, with which a step leaves the state as it is.
+    ONNX Runtime's GatedDeltaNet needs no padding, but its CPU kernel was ten times slower than LinearAttention's.
     """
     idle = g.constant(np.zeros((1, c.value_heads)), np.float32)
     steps = [*qkv, *(g.op("Concat", gate, idle, axis=0) for gate in gates)]

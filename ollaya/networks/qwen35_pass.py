@@ -60,7 +60,11 @@ def run(
     }
     arrays = session.run(feeds)
     logits = arrays.pop("logits")[: len(branches)]
-    arrays |= {name: array[:end] for name, array in arrays.items() if name.startswith(("keys", "values"))}
+    if not len(trunk):
+        return memory, logits
+    for name in arrays:
+        if name.startswith(("keys.", "values.")):
+            arrays[name] = np.concatenate([memory.arrays[name], arrays[name][: len(trunk)]])
     return replace(memory, arrays=arrays, length=end), logits
 
 

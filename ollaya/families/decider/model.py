@@ -26,9 +26,14 @@ from ollaya.store.checkpoint import Checkpoint
 
 Pixels = NDArray[np.uint8]
 
+CPU_SLICE = 512  # tokens: enough to repay reading the weights
+GPU_SLICE = 2048  # the model's memory of the row crosses the bus with every pass
+
 
 def load(checkpoint: Checkpoint, compute: Compute) -> Decider:
-    return Decider(checkpoint, compute)
+    model = Decider(checkpoint, compute)
+    model.warm_up()
+    return model
 
 
 class Decider:
@@ -45,6 +50,12 @@ class Decider:
         if self._vision:
             text, tower = self.placement, self._vision.session.placement
             self.placement = replace(text, size=text.size + tower.size, size_vram=text.size_vram + tower.size_vram)
+        self.slice_tokens = CPU_SLICE if self.placement.device == "cpu" else GPU_SLICE
+
+    def warm_up(self) -> None:
+        """One token, so that the first request does not pay for paging the weights in."""
+        token = np.zeros(1, np.int32)
+        qwen35_pass.run(self._session, self._config, self._prompt.labels, Memory.start(self._config), token, [])
 
     def plan(self, ask: Ask) -> Job:
         if len(ask.images) > bool(self._vision):
@@ -73,6 +84,7 @@ class Decider:
         return True
 
     def close(self) -> None:
+        del self._prompt  # Qwen's tokenizer is large
         self._session.close()
         if self._vision:
             self._vision.session.close()
@@ -87,7 +99,8 @@ class Decider:
             yield
         labels = self._prompt.labels[: max(len(question.labels) for question in questions)]
         run = partial(qwen35_pass.run, self._session, self._config, labels)
-        rows = iter((yield from slices.evaluate(run, Memory.start(self._config, picture), shared, tails)))
+        memory = Memory.start(self._config, picture)
+        rows = iter((yield from slices.evaluate(run, memory, shared, tails, self.slice_tokens)))
         return [self._collect(question, rows) for question in questions]
 
     def _collect(self, question: Question, rows: Iterator[Logits]) -> Logits:

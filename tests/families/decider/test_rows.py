@@ -78,12 +78,12 @@ def test_the_state_is_held_once_for_all_rows(tokenizer):
 
 
 def test_a_huge_array_is_refused_before_it_is_indexed(tokenizer):
-    state = json.loads(f"[{'0,' * 300_000}0]")
+    state = json.loads(f"[{'0,' * 100_000}0]")
     tracemalloc.start()
     error = refusal(tokenizer, state, ONE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert error.code == "INPUT_TOO_LONG" and peak < 30_000_000
+    assert error.code == "INPUT_TOO_LONG" and peak < 10_000_000
 
 
 @pytest.mark.parametrize(

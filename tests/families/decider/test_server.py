@@ -2,14 +2,13 @@
 
 import io
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.support import png
+from tests.support.cli import execute
 from tests.support.decider import write_decider
 from tests.support.decider_cases import CHECKPOINTS, ONE, cases, choice, words
 from tests.support.server import Server
@@ -24,10 +23,9 @@ def jpeg():
 
 
 def ollaya(server, *arguments):
-    command = [sys.executable, "-m", "ollaya", *arguments]
-    done = subprocess.run(command, env=server.env, cwd=server.home, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    ran = execute(server.env, *arguments)
+    assert ran.code == 0, ran.err
+    return ran.out
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +34,7 @@ def server(tmp_path_factory):
         for name, parameters in {"like-4b": "PARAMETER precision fp32", "vision": ""}.items():
             write_decider(server.home / name, **CHECKPOINTS[name])
             (server.home / "Modelfile").write_text(f"FROM ./{name}\n{parameters}\n")
-            ollaya(server, "create", name, "-f", "Modelfile")
+            ollaya(server, "create", name, "-f", server.home / "Modelfile")
         yield server
 
 
@@ -102,6 +100,6 @@ def test_a_long_state_is_cut_and_flagged_or_refused(server):
 def test_run_sends_a_picture(server):
     (server.home / "picture.png").write_bytes(PICTURE)
     (server.home / "questions.json").write_text(json.dumps(ONE))
-    options = "--questions", "questions.json", "--image", "picture.png", "--format", "json"
+    options = "--questions", server.home / "questions.json", "--image", server.home / "picture.png", "--format", "json"
     printed = json.loads(ollaya(server, "run", "vision", *options, "my parcel"))
     assert printed["answers"] == decide(server, "vision", "my parcel", images=[PICTURE]).ok()["answers"]

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from ollaya.families.decider import slices
 
+MOST = 512
+
 
 def evaluate(shared, lengths):
     """Run numbered tokens through a network whose logits are the whole row that it has read."""
@@ -19,7 +21,7 @@ def evaluate(shared, lengths):
         return SimpleNamespace(read=read, length=len(read)), [np.concatenate([read, branch]) for branch in branches]
 
     def job():
-        rows.extend((yield from slices.evaluate(run, SimpleNamespace(read=ids[:0], length=0), start, tails)))
+        rows.extend((yield from slices.evaluate(run, SimpleNamespace(read=ids[:0], length=0), start, tails, MOST)))
 
     rows = []
     assert [len(passes) for _ in job()] == list(range(1, len(passes) + 1))
@@ -37,9 +39,9 @@ def test_every_token_is_read_once_in_bounded_passes(shared, lengths):
     assert sum(trunk + sum(branches) for _, trunk, branches in passes) == shared + sum(lengths)
     for past, trunk, branches in passes:
         tokens = trunk + sum(branches)
-        assert 0 < tokens <= slices.MAX_TOKENS and tokens * past <= slices.MAX_PAIRS
+        assert 0 < tokens <= MOST and tokens * past <= slices.MAX_PAIRS
         assert len(branches) <= slices.MAX_BRANCHES
-        assert len(branches) * max(branches, default=0) <= 2 * slices.MAX_TOKENS
+        assert len(branches) * max(branches, default=0) <= 2 * MOST
 
 
 def test_a_short_request_reads_the_weights_once():
