@@ -83,6 +83,15 @@ def check_state_tokens(tokens: int) -> None:
         raise invalid([problem], "INPUT_TOO_LONG")
 
 
+def check_request_tokens(tokens: int, limit: int) -> None:
+    if tokens > limit:
+        msg = (
+            f"the request needs at least {tokens} tokens evaluated; the limit is {limit} "
+            "(OLLAYA_MAX_REQUEST_TOKENS); send fewer questions or a shorter state"
+        )
+        raise invalid([issue(["state"], msg, "input_too_long", max_tokens=limit, tokens=tokens)], "INPUT_TOO_LONG")
+
+
 def missing_extra(extra: str, feature: str) -> OllayaError:
     return OllayaError(
         "UNSUPPORTED_MODEL" if extra == "gguf" else "NOT_IMPLEMENTED",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -73,45 +72,3 @@ def count_text(parameters: int) -> str:
     if parameters >= 999_500_000:
         return f"{parameters / 1e9:.1f}B"
     return f"{parameters / 1e6:.0f}M" if parameters >= 999_500 else f"{parameters / 1e3:.0f}K"
-
-
-class Config:
-    """The values of a config file. A default is what the author's own code assumes for an absent key."""
-
-    def __init__(self, values: Mapping[str, Any], file: str) -> None:
-        self.values = values
-        self.file = file
-
-    @classmethod
-    def read(cls, folder: Path, name: str, optional: bool = False) -> Config:
-        return cls(read_json(folder, name, optional), name)
-
-    def section(self, key: str) -> Config:
-        """The object under `key`, empty when there is none."""
-        values = self.values.get(key) or {}
-        if not isinstance(values, dict):
-            raise self.unsupported(key, "an object")
-        return Config(values, f"{self.file}: {key}")
-
-    def size(self, key: str, default: int | None = None, least: int = 1) -> int:
-        value = self.values.get(key, default)
-        if type(value) is not int or not least <= value < 2**31:
-            raise self.unsupported(key, f"a whole number of at least {least}")
-        return value
-
-    def number(self, key: str, default: float | None = None) -> float:
-        value = self.values.get(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e38:
-            raise self.unsupported(key, "a positive number")
-        return float(value)
-
-    def require(self, key: str, *allowed: Any, default: Any = ...) -> Any:
-        """The value of `key`, which must be one of `allowed`. The default is the first of them unless given."""
-        value = self.values.get(key, allowed[0] if default is ... else default)
-        if value not in allowed:
-            raise self.unsupported(key, " or ".join(json.dumps(option) for option in allowed))
-        return value
-
-    def unsupported(self, key: str, supported: str) -> OllayaError:
-        found = f"is {json.dumps(self.values[key])[:80]}" if key in self.values else "is missing"
-        return broken(f"{self.file}: {key} {found}, but Ollaya needs {supported}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import refused
+from ollaya.decisions.errors import check_request_tokens, refused
 from ollaya.decisions.questions import Question, as_text
 from ollaya.engines.graph import Graph
 from ollaya.engines.prepare import Describe
@@ -61,11 +61,16 @@ class Nli(Encoder):
 
     def plan(self, ask: Ask) -> Job:
         state = self._tokenizer.encode_state(as_text(ask.state))
-        rows = [
-            self._row(hypothesis, len(state), question, ask.model)
-            for question in ask.questions
-            for hypothesis in _hypotheses(self._style, question)
-        ]
+        rows, needed = [], 0
+        known: dict[str, Row] = {}
+        for question in ask.questions:
+            # A template may repeat long instructions for every option, so a small request can be huge to tokenise.
+            check_request_tokens(needed, ask.max_tokens)
+            for hypothesis in _hypotheses(self._style, question):
+                if hypothesis not in known:
+                    known[hypothesis] = self._row(hypothesis, len(state), question, ask.model)
+                    needed += known[hypothesis].tokens
+                rows.append(known[hypothesis])
         return make_job(ask, state, rows)
 
     def _row(self, hypothesis: str, state_tokens: int, question: Question, model: str) -> Row:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -22,6 +23,7 @@ class Ask:
     questions: Sequence[Question]
     images: Sequence[bytes] = ()  # PNG files
     act: bool = False  # whether the caller reads `Job.act_probabilities`
+    max_tokens: int = sys.maxsize  # a job that evaluates more will be refused, so planning may give up early
 
 
 @dataclass(eq=False, slots=True)

@@ -63,7 +63,8 @@ class Decider:
             model, routing = await self._route(named, state)
         name = request.label = str(model.name)
         model.check_supported()
-        ask = Ask(name, state, self.questions(request, named, model), request.images, "laya" in request.extras)
+        questions, limit = self.questions(request, named, model), self.fleet.settings.max_request_tokens
+        ask = Ask(name, state, questions, request.images, "laya" in request.extras, limit)
         check_limits(model, ask)
         with self.fleet.metrics.in_flight(name):
             result, load_duration, eval_duration = await self._run(request, model, ask)
@@ -85,8 +86,7 @@ class Decider:
         return model, {"router": str(named.name), "model": str(model.name), "route": route, "reason": reason}
 
     async def _run(self, request: Decision, model: StoredModel, ask: Ask) -> tuple[Result, int, int]:
-        limit = self.fleet.settings.max_request_tokens
-        reading = Reading(ask, self._layers_of(model), request.extras, request.whole_state, limit)
+        reading = Reading(ask, self._layers_of(model), request.extras, request.whole_state)
         load_duration = reloads = 0
         while True:
             try:
@@ -128,7 +128,7 @@ def _response(
     load_duration: int = 0,
     eval_duration: int = 0,
 ) -> Response:
-    response = {
+    response: Response = {
         "model": model,
         "answers": result.answers,
         "usage": {"input_tokens": result.input_tokens, "output_tokens": 0},

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ollaya.decisions.answers import answer
 from ollaya.decisions.calibration import Calibration
-from ollaya.decisions.errors import OllayaError, invalid, issue, refused, too_many_options
+from ollaya.decisions.errors import OllayaError, check_request_tokens, invalid, issue, refused, too_many_options
 from ollaya.decisions.fits import Fits, check_fits
 from ollaya.decisions.issues import Issues
 from ollaya.decisions.questions import Question
@@ -71,16 +71,9 @@ class Reading:
     layers: Layers
     extras: frozenset[str]
     whole_state: bool
-    max_tokens: int
 
     def admit(self, job: Job) -> None:
-        if (tokens := job.evaluated_tokens) > self.max_tokens:
-            msg = (
-                f"the request needs {tokens} tokens evaluated; the limit is {self.max_tokens} "
-                "(OLLAYA_MAX_REQUEST_TOKENS); send fewer questions or a shorter state"
-            )
-            problem = issue(["state"], msg, "input_too_long", max_tokens=self.max_tokens, tokens=tokens)
-            raise invalid([problem], "INPUT_TOO_LONG")
+        check_request_tokens(job.evaluated_tokens, self.ask.max_tokens)
         if self.whole_state and job.state_truncated:
             msg = f"part of state was dropped to fit the context of {self.ask.model}"
             raise invalid([issue(["state"], msg, "state_truncated", model=self.ask.model)], "STATE_TRUNCATED")

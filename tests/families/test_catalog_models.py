@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
+from dataclasses import replace
 
 import pytest
 
 from ollaya.decisions.validation import parse_questions
+from ollaya.families import importer
 from ollaya.families.laya.rows import Planner
 from ollaya.families.protocol import Ask
 from ollaya.families.tokenizer import Tokenizer
-from tests.support import weights
-from tests.support.encoder_cases import choice
-from tests.support.models import rows_of
+from ollaya.store.checkpoint import Source
+from tests.support import checkpoints, weights
+from tests.support.encoder_cases import choice, noul, prose
+from tests.support.models import Loaded, rows_of
 from tests.support.paths import CACHE, ROOT
 from tests.support.server import Server
 
@@ -21,6 +25,7 @@ CATALOG = {
     for path in sorted(ROOT.glob("ollaya/store/catalog/*.json"))
     for name, entry in json.loads(path.read_bytes())["models"].items()
 }
+SIZE = re.compile(r"d_model|.*(hidden_size|intermediate_size|vocab_size|ffn_dim|heads|hidden_layers|coder_layers)")
 ASKED = os.environ.get("OLLAYA_TEST_MODELS", "").split()
 
 
@@ -39,6 +44,27 @@ def test_layas_token_ids_are_those_of_real_runs(name):
     job = planner.plan(Ask(name, golden["state"], parse_questions(questions_of(golden))))
     assert rows_of(job) == [entry["input_ids"] for entry in golden["questions"]]
     assert [list(row.reads) for row in job.work[1].rows] == [entry["markers"] for entry in golden["questions"]]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, entry in CATALOG.items() if entry["config"]["family"] in ("laya", "nli")]
+)
+def test_an_encoders_recipe_runs_as_its_authors_config_does(name, tmp_path):
+    """Most of these weights cannot be had in CI, so the recipe is shrunk onto a seeded checkpoint."""
+    recipe = CATALOG[name]["recipe"]
+    kind = "laya" if recipe["family"] == "laya" else recipe["config"]["model_type"].removesuffix("-v2")
+    thetas = {key: value for key, value in recipe["config"].items() if key.endswith("theta")}
+    source = importer.inspect(getattr(checkpoints, f"write_{kind}")(tmp_path, **thetas))
+    seeded = source.checkpoint.recipe
+    sizes = {key: value for key, value in seeded["config"].items() if SIZE.fullmatch(key)}
+    assert recipe.keys() == seeded.keys()
+    assert recipe["special_tokens"].keys() == seeded["special_tokens"].keys()
+    shrunk = recipe | {"config": recipe["config"] | sizes, "special_tokens": seeded["special_tokens"]}
+    logits = []
+    for i, checkpoint in enumerate([source.checkpoint, replace(source.checkpoint, recipe=shrunk)]):
+        with Loaded(Source(checkpoint, {}), tmp_path / f"cache{i}", "int16") as loaded:
+            logits.append(loaded.run(prose(150), {"q": noul()}).logits[0].tolist())
+    assert logits[0] == logits[1]
 
 
 @pytest.mark.skipif(not ASKED, reason='opt-in: pulls the models named in OLLAYA_TEST_MODELS, such as "laya:en"')

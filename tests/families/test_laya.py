@@ -20,8 +20,8 @@ def text_of(laya, state, question):
     return Tokenizer(laya.source.checkpoint.tokenizer).decode(row)
 
 
-def test_null_instructions_are_the_id_and_unknown_noul_keys_are_ignored(laya):
-    question = {"type": "noul", "instructions": None, "criteria": {"true": "now", "maybe": "ignored"}}
+def test_null_instructions_are_the_id_and_noul_sides_match_in_any_case(laya):
+    question = {"type": "noul", "instructions": None, "criteria": {"TRUE": "now", "maybe": "ignored"}}
     expected = (
         "[CLS]noul question: is_urgent[SEP][MASK] false: no, the statement does not hold[MASK] true: now[SEP]x[SEP]"
     )

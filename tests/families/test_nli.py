@@ -45,3 +45,10 @@ def test_a_plan_does_not_copy_the_state_into_each_row(bart):
         tracemalloc.stop()
     assert job.evaluated_tokens == 8 * 255 * 1024
     assert peak < job.evaluated_tokens  # under a byte a token
+
+
+def test_planning_gives_up_once_the_request_is_over_its_limit(bart):
+    questions = {f"q{n}": choice([f"{n} {i}" for i in range(10)]) for n in range(200)}
+    with pytest.raises(OllayaError, match="needs at least 20480 tokens") as caught:
+        bart.plan(prose(2000), questions, max_tokens=10_240)
+    assert caught.value.code == "INPUT_TOO_LONG"

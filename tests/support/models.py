@@ -21,15 +21,15 @@ class Loaded:
     def __exit__(self, *exception):
         self.model.close()
 
-    def plan(self, state, questions, act=False):
-        return self.model.plan(Ask("seeded", state, parse_questions(questions), act=act))
+    def plan(self, state, questions, **options):
+        return self.model.plan(Ask("seeded", state, parse_questions(questions), **options))
 
     def finish(self, *jobs):
         while waiting := [job for job in jobs if job.logits is None]:
             self.model.advance(waiting if self.model.shares_passes else waiting[:1])
 
-    def run(self, state, questions, act=False):
-        job = self.plan(state, questions, act)
+    def run(self, state, questions, **options):
+        job = self.plan(state, questions, **options)
         self.finish(job)
         return job
 
