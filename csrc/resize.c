@@ -120,6 +120,8 @@ void ol_patches(float *out, const uint8_t *in, size_t height, size_t width) {
     for (int v = 0; v < 256; v++) levels[v] = ((float)(v * (1.0 / 255)) - 0.5f) / 0.5f;
     for (size_t top = 0; top < height; top += 2 * OL_PATCH)
         for (size_t left = 0; left < width; left += 2 * OL_PATCH)
-            for (size_t k = 0; k < 4; k++, out += OL_PATCH_VALUES)
-                one_patch(out, in + 3 * ((top + k / 2 * OL_PATCH) * width + left + k % 2 * OL_PATCH), 3 * width, levels);
+            for (size_t k = 0; k < 4; k++, out += OL_PATCH_VALUES) {
+                size_t y = top + k / 2 * OL_PATCH, x = left + k % 2 * OL_PATCH;
+                one_patch(out, in + 3 * (y * width + x), 3 * width, levels);
+            }
 }
