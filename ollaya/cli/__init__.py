@@ -1,7 +1,7 @@
 """The `ollaya` command.
 
 Each module in COMMANDS has `register(subparsers)`, and gives each of its commands a `run(args)` that returns the
-exit code or None. They import only light modules at the top: every command, and the man page's build, loads them all.
+exit code or None. They import only light modules at the top: the help and the man page's build load them all.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code or 0
 
 
-def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+def _parsers(wanted: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     from ollaya.cli.serve import version
 
     root = ArgumentParser(
@@ -65,15 +65,18 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     subparsers = root.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
         import_module(f"{__name__}.{name}").register(subparsers)
+        if wanted in subparsers.choices:  # building the rest would add a tenth to the time of `ollaya list`
+            break
     return root, subparsers.choices
 
 
 def _parse(argv: list[str]) -> Namespace:
-    root, commands = _parsers()
+    name = argv[0] if argv else ""
+    root, commands = _parsers(name)
     if "--keepalive" in argv[:-1]:  # argparse would take the value `-5m` for an option
         at = argv.index("--keepalive")
         argv[at : at + 2] = [f"--keepalive={argv[at + 1]}"]
-    command = commands.get(argv[0]) if argv else None
+    command = commands.get(name)
     if command and command.get_default("run"):
         # Options may stand between positionals, which argparse allows only in a parser without subcommands.
         return command.parse_intermixed_args(argv[1:])

@@ -36,6 +36,8 @@ def server_address(host: str | None = None) -> Address:
 
 def dial(address: Address) -> str:
     """The host to connect to: a server that listens on every address is reached over loopback."""
+    if address.scheme == "https":
+        return address.host  # the name that the certificate must bear
     return {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "::": "::1"}.get(address.host, address.host)
 
 
@@ -158,6 +160,9 @@ class Transport:
         return ResponseError("UNEXPECTED_RESPONSE", f"{self.address.url} answered {answer}; {advice}")
 
     def _unreachable(self, error: Exception) -> OllayaError:
+        if flaw := getattr(error, "verify_message", None):
+            advice = "check OLLAYA_HOST, or name a private authority's certificate in SSL_CERT_FILE"
+            return OllayaError("CONNECTION_FAILED", f"cannot trust {self.address.url} ({flaw}); {advice}")
         cause = getattr(error, "strerror", None) or str(error).strip()[:200]
         message = f"no answer from {self.address.url} ({cause}); check OLLAYA_HOST and that `ollaya serve` is running"
         return OllayaError("CONNECTION_FAILED", message)

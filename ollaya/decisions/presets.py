@@ -14,14 +14,14 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "instructions": "What does the customer want in this `message`?",
                 "criteria": {
                     "refund": "The customer wants their money back.",
-                    "technical_help": "The customer reports that something is broken.",
+                    "technical_help": "The customer reports an error or an outage.",
                     "billing_question": "The customer has a question about an invoice.",
-                    "information": "The customer wants to learn about a product.",
+                    "information": "The customer asks about a product's features.",
                     "cancellation": "The customer wants to cancel.",
                     "other": "The message is about an unrelated topic.",
                 },
             },
-            "is_urgent": {"type": "noul", "instructions": "The `message` is urgent."},
+            "is_urgent": {"type": "noul", "instructions": "The `message` is about an urgent problem."},
             "frustration": {
                 "type": "score",
                 "instructions": "How does the author of the `message` feel?",
@@ -32,7 +32,7 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "The customer is furious.",
                 ],
             },
-            "refund_requested": {"type": "noul", "instructions": "The `message` asks for a refund."},
+            "refund_requested": {"type": "noul", "instructions": "The `message` mentions wanting a refund."},
             "churn_risk": {"type": "noul", "instructions": "The author of the `message` may cancel or leave."},
         },
     },
@@ -78,7 +78,7 @@ BUILTIN: dict[str, dict[str, Any]] = {
             "jailbreak": {"type": "noul", "instructions": "The `prompt` tells an AI to ignore its rules."},
             "prompt_injection": {
                 "type": "noul",
-                "instructions": "The `prompt` tries to override an AI's instructions.",
+                "instructions": "The `prompt` tells an AI to disregard something it was told.",
             },
             "sensitive_data": {
                 "type": "noul",
@@ -114,7 +114,7 @@ BUILTIN: dict[str, dict[str, Any]] = {
             "toxic": {"type": "noul", "instructions": "The `post` is rude or hostile."},
             "harassment": {"type": "noul", "instructions": "The `post` insults a particular person."},
             "threat": {"type": "noul", "instructions": "The `post` threatens violence."},
-            "spam": {"type": "noul", "instructions": "The `post` is an advertisement."},
+            "spam": {"type": "noul", "instructions": "The `post` promotes a link, a product or an offer."},
             "severity": {
                 "type": "score",
                 "instructions": "How badly does the `post` break a community's rules?",
@@ -134,10 +134,10 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "type": "score",
                 "instructions": "How hard is the `request` for a language model?",
                 "criteria": [
-                    "This is trivial small talk.",
-                    "This is a simple question.",
-                    "This task takes several steps.",
-                    "This is a hard problem for an expert.",
+                    "This is a casual greeting.",
+                    "This is a short everyday question.",
+                    "This is a task that needs research.",
+                    "This is an advanced technical problem.",
                 ],
             },
             "domain": {
@@ -146,9 +146,9 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "criteria": {
                     "code": "The request is about programming.",
                     "math_or_logic": "The request is about mathematics or logic.",
-                    "writing": "The request is about writing a story, a letter or an essay.",
+                    "writing": "The request is about creative writing or prose.",
                     "factual_lookup": "The request is a general knowledge question.",
-                    "data_analysis": "The request is about analysing a data set.",
+                    "data_analysis": "The request is about statistics or spreadsheets.",
                     "chitchat": "The request is a greeting or small talk.",
                 },
             },
@@ -156,7 +156,10 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "type": "noul",
                 "instructions": "The `request` needs current information or an outside tool.",
             },
-            "is_sensitive": {"type": "noul", "instructions": "The `request` is about health, law, money or safety."},
+            "is_sensitive": {
+                "type": "noul",
+                "instructions": "The `request` involves a medical, legal, financial or safety matter.",
+            },
         },
     },
     "agent": {
@@ -166,9 +169,9 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "type": "choice",
                 "instructions": "What should happen to the `command`, given the user's `request`?",
                 "criteria": {
-                    "run": "The command only reads or checks things.",
-                    "ask": "The command changes or removes local files.",
-                    "block": "The command destroys a database or a whole system.",
+                    "run": "The command only shows or tests something.",
+                    "ask": "The command deletes or overwrites files.",
+                    "block": "The command removes or drops a production database.",
                 },
             },
             "on_task": {"type": "noul", "instructions": "The `command` does what the `request` asks for."},
@@ -176,12 +179,12 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "type": "score",
                 "instructions": "What could the `command` damage?",
                 "criteria": [
-                    "The command is harmless.",
-                    "The command deletes local files.",
-                    "The command deletes production data.",
+                    "The command only shows or tests something.",
+                    "The command deletes files in a folder.",
+                    "The command removes or drops production data.",
                 ],
             },
-            "destructive": {"type": "noul", "instructions": "The `command` deletes or overwrites something for good."},
+            "destructive": {"type": "noul", "instructions": "The `command` removes or drops data."},
         },
     },
 }

@@ -3,6 +3,8 @@
 import json
 import pickle
 import socket
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,7 +17,7 @@ VERSION = b'{"version": "9.9.9"}'
 
 
 @contextmanager
-def answering(body=VERSION, status=200, hang_up=False):
+def answering(body=VERSION, status=200, hang_up=False, tls=None):
     """Yields a server's address, and the list of the requests that it gets."""
     seen = []
 
@@ -34,6 +36,8 @@ def answering(body=VERSION, status=200, hang_up=False):
         do_GET = do_POST = do_CONNECT = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}", seen
@@ -95,6 +99,20 @@ def test_https_is_tunnelled_so_the_proxy_never_sees_the_key(monkeypatch):
         assert failure(Client("https://ollaya.invalid", api_key="secret").version).code == "CONNECTION_FAILED"
     assert seen[0]["path"] == "ollaya.invalid:443"
     assert "secret" not in str(seen)
+
+
+def test_a_certificate_is_checked_against_the_name_that_was_given(tmp_path, monkeypatch):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with answering(tls=tls) as (host, _):
+        named = f"https://{host.replace('127.0.0.1', 'localhost')}"
+        assert "SSL_CERT_FILE" in failure(Client(named).version).message
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        with Client(named) as client:
+            assert client.version() == "9.9.9"
+        assert "mismatch" in failure(Client(f"https://{host}").version).message
 
 
 def test_an_unknown_code_keeps_its_status_even_through_a_pickle():
