@@ -14,6 +14,12 @@
 #endif
 #endif
 
+#ifdef __GNUC__
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
 /* The first 32 fractional bits of the cube roots of the first 64 primes, and of the square roots of the first 8. */
 static const uint32_t K[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -31,14 +37,23 @@ static const uint32_t INITIAL[8] = {
 
 static inline uint32_t rotate(uint32_t x, int n) { return x >> n | x << (32 - n); }
 
+/* Keeps the compiler from reordering a sum: we add the terms in the order in which they become ready. */
+static inline uint32_t settled(uint32_t x) {
+#ifdef __GNUC__
+    __asm__("" : "+r"(x));
+#endif
+    return x;
+}
+
 /* Round t, where `wk` is its message word plus K[t]. The working variables a..h rotate through v[8] by index, so
  * with the loops unrolled they stay in registers and none is ever moved. */
-static inline void mix(uint32_t v[8], int t, uint32_t wk) {
+INLINE void mix(uint32_t v[8], int t, uint32_t wk) {
     uint32_t a = v[-t & 7], b = v[(1 - t) & 7], c = v[(2 - t) & 7];
     uint32_t e = v[(4 - t) & 7], f = v[(5 - t) & 7], g = v[(6 - t) & 7];
-    uint32_t sum = v[(7 - t) & 7] + wk + (g ^ (e & (f ^ g))) + (rotate(e, 6) ^ rotate(e, 11) ^ rotate(e, 25));
+    uint32_t sum = settled(settled(v[(7 - t) & 7] + wk) + (g ^ (e & (f ^ g))));
+    sum = settled(sum + (rotate(e, 6) ^ rotate(e, 11) ^ rotate(e, 25)));
     v[(3 - t) & 7] += sum;
-    v[(7 - t) & 7] = sum + (b ^ ((a ^ b) & (b ^ c))) + (rotate(a, 2) ^ rotate(a, 13) ^ rotate(a, 22));
+    v[(7 - t) & 7] = settled(sum + (b ^ ((a ^ b) & (b ^ c)))) + (rotate(a, 2) ^ rotate(a, 13) ^ rotate(a, 22));
 }
 
 static void blocks_portable(uint32_t state[8], const uint8_t *data, size_t count) {
@@ -98,7 +113,7 @@ __attribute__((target("sha,ssse3"))) static void blocks_sha_ni(uint32_t state[8]
 typedef uint32_t words __attribute__((vector_size(32))); /* one message word from each of eight blocks */
 
 /* Word t of eight blocks' schedules. Those from 16 on need the ones before. */
-AVX2 static inline void schedule(words *w, words *wk, int t) {
+AVX2 INLINE void schedule(words *w, words *wk, int t) {
     if (t >= 16) {
         words x = w[t - 15], y = w[t - 2];
         w[t] = w[t - 16] + w[t - 7] + (x >> 7 ^ x << 25 ^ x >> 18 ^ x << 14 ^ x >> 3) +
@@ -108,7 +123,7 @@ AVX2 static inline void schedule(words *w, words *wk, int t) {
 }
 
 /* Transpose eight blocks into w[16]. */
-AVX2 static inline void load_blocks(words *w, const uint8_t *data) {
+AVX2 INLINE void load_blocks(words *w, const uint8_t *data) {
     __m256i order = _mm256_broadcastsi128_si256(BIG_ENDIAN_WORDS);
     for (int t = 0; t < 16; t += 4) {
         __m256i row[4]; /* four words of block b, and of block b + 4 */
@@ -125,20 +140,30 @@ AVX2 static inline void load_blocks(words *w, const uint8_t *data) {
     }
 }
 
-/* For CPUs without SHA instructions. Rounds are serial, but a block's schedule depends on no other block, so eight
- * are computed at once in vectors, which leaves the scalar units nothing but the rounds. */
+/* For CPUs without SHA instructions. Rounds are serial, but a block's schedule depends on no other block, so the
+ * vector units compute those of the next eight blocks while the scalar units run the rounds of these eight. */
 AVX2 static void blocks_avx2(uint32_t state[8], const uint8_t *data, size_t count) {
-    words w[64], wk[64];
-    for (; count >= 8; count -= 8, data += 8 * 64) {
+    words w[64], schedules[2][64], *wk = schedules[0], *next = schedules[1];
+    if (count >= 8) {
         load_blocks(w, data);
         for (int t = 0; t < 64; t++) schedule(w, wk, t);
+    }
+    for (; count >= 8; count -= 8, data += 8 * 64) {
+        if (count >= 16) load_blocks(w, data + 8 * 64); /* else `next` is made of old words, and never read */
+        for (int t = 0; t < 16; t++) schedule(w, next, t);
         for (int block = 0; block < 8; block++) {
             uint32_t v[8];
             for (int i = 0; i < 8; i++) v[i] = state[i];
 #pragma GCC unroll 64
-            for (int t = 0; t < 64; t++) mix(v, t, wk[t][block]);
+            for (int t = 0; t < 64; t++) {
+                mix(v, t, wk[t][block]);
+                if (t % 11 == 0) schedule(w, next, 16 + 6 * block + t / 11); /* 48 words over 8 blocks */
+            }
             for (int i = 0; i < 8; i++) state[i] += v[i];
         }
+        words *done = wk;
+        wk = next;
+        next = done;
     }
     blocks_portable(state, data, count);
 }

@@ -90,9 +90,10 @@ class Download:
         pending = tasks = {asyncio.create_task(fetch(part)) for part in self._partial.parts}
         try:
             while pending:
+                completed = self._partial.completed  # taken first, so that what is reported has been saved
                 await self._save()
-                if self._partial.completed < self._layer.size:
-                    self._report(self._partial.completed)
+                if completed < self._layer.size:
+                    self._report(completed)
                 done, pending = await asyncio.wait(
                     pending, timeout=self._rules.tick, return_when=asyncio.FIRST_EXCEPTION
                 )

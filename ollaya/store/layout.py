@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock
 
 from ollaya.decisions.errors import OllayaError
 from ollaya.store.blobs import Blobs, hex_of, short
-from ollaya.store.documents import MAX_DOCUMENT, InvalidDocumentError
+from ollaya.store.documents import MAX_DOCUMENT
 from ollaya.store.files import write_atomically
 from ollaya.store.manifest import Manifest
 from ollaya.store.names import Name

@@ -162,6 +162,7 @@ class Store(Layout):
             if _stamp_at(self.manifest_path(name)) is None:
                 raise not_found(name)
             self.unlink_manifest(name)
+            self.pull_hold_path(name).unlink(missing_ok=True)
         self._known.pop(name, None)
 
     def replacing(self, name: Name, change: Callable[[], T]) -> tuple[T, Replaced | None]:

@@ -21,9 +21,6 @@ from ollaya.store.partial import mismatch
 from ollaya.store.remote import Remote, RemoteError
 from ollaya.store.threads import off_loop
 
-# The caller has no answer at all until the manifest is in, so a wrong host or a dead network must show soon.
-_MANIFEST_RETRIES = 1
-
 
 @dataclass(frozen=True, slots=True)
 class Offer:
@@ -71,7 +68,7 @@ async def find(name: Name, store: Store, remote: Remote) -> Offer:
 async def _from_catalog(name: Name, entry: catalog.Entry, remote: Remote) -> Offer:
     config = None
     if entry.config_url:
-        fetched = await remote.retrying(partial(remote.fetch, entry.config_url), _MANIFEST_RETRIES)
+        fetched = await remote.retrying(partial(remote.fetch, entry.config_url))
         config = await off_loop(decode, "checkpoint config", fetched.data)
     return Offer(name, *await off_loop(entry.manifest, config))
 
@@ -79,7 +76,7 @@ async def _from_catalog(name: Name, entry: catalog.Entry, remote: Remote) -> Off
 async def _from_manifest(name: Name, remote: Remote) -> Offer:
     url = f"{name.repository_url}/manifests/{name.tag}"
     try:
-        fetched = await remote.retrying(partial(remote.fetch, url), _MANIFEST_RETRIES)
+        fetched = await remote.retrying(partial(remote.fetch, url))
     except RemoteError as error:
         if error.http_status == 404:
             raise OllayaError("MODEL_NOT_FOUND", f'model "{name}" not found in registry {name.host}') from None

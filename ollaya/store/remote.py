@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import httpx2 as httpx
@@ -23,6 +25,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 MAX_REDIRECTS = 10
 _TRANSIENT = (408, 425, 429, 500, 502, 503, 504)
+_FIRST_RETRIES = 2  # until a request has succeeded: a wrong host or a dead network should show in seconds
+_certificates = cache(httpx.create_ssl_context)  # reading them takes longer than many a pull
 
 
 class RemoteError(OllayaError):
@@ -44,6 +48,7 @@ class Remote:
     def __init__(self, rules: Rules, allow_http: bool) -> None:
         self.rules = rules
         self._allow_http = allow_http
+        self._has_succeeded = False
         self._hub = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or HUB
         self._token = os.environ.get("HF_TOKEN", "").strip()
         if not (self._token.isascii() and self._token.isprintable()):
@@ -51,7 +56,7 @@ class Remote:
         headers = {"User-Agent": f"ollaya/{__version__}", "Accept-Encoding": "identity"}
         try:
             self._hub_origin = _origin(httpx.URL(self._hub))
-            self._client = httpx.AsyncClient(headers=headers)
+            self._client = httpx.AsyncClient(headers=headers, verify=_certificates())
         except (httpx.InvalidURL, ValueError, ImportError, OSError) as error:
             message = "HF_ENDPOINT, a proxy variable or a certificate variable of the server cannot be used"
             raise RemoteError(f"{message} ({type(error).__name__})") from error
@@ -70,21 +75,22 @@ class Remote:
             for _ in range(MAX_REDIRECTS):
                 host = host_of(target)
                 async with self._client.stream(
-                    "GET", target, headers=headers | self._credentials(target), timeout=timeout
+                    "GET", target, headers=headers | self._admit(target), timeout=timeout
                 ) as response:
                     if response.next_request is None:
                         self._check_status(response)
+                        self._has_succeeded = True
                         yield response
                         return
                     target = response.next_request.url
             raise RemoteError(f"{host} redirects too often")
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
-            raise RemoteError(f"{host} gave an address that is not valid") from error
+            raise RemoteError("the manifest, a redirect or HF_ENDPOINT gives an address that is not valid") from error
         except httpx.TimeoutException as error:
             raise RemoteError(f"{host} stopped answering; pull again to resume", transient=True) from error
         except httpx.ConnectError as error:
             raise RemoteError(f"could not reach {host}: {error}", transient=True) from error
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, ssl.SSLError) as error:
             raise RemoteError(f"the connection to {host} broke; pull again to resume", transient=True) from error
 
     async def fetch(self, url: str, limit: int = MAX_DOCUMENT) -> Fetched:
@@ -96,28 +102,29 @@ class Remote:
                     raise RemoteError(f"{host_of(response.url)} sent a document of more than {limit} bytes")
         return Fetched(bytes(data), str(response.url))
 
-    async def retrying(
-        self, attempt: Callable[[], Awaitable[T]], retries: int | None = None, reached: Callable[[], int] = int
-    ) -> T:
+    async def retrying(self, attempt: Callable[[], Awaitable[T]], reached: Callable[[], int] = int) -> T:
         """Repeat `attempt` after transient failures. One that moved `reached` forward starts the count anew."""
-        delays, failures, best = self.rules.delays[:retries], 0, reached()
+        failures, best = 0, reached()
         while True:
             try:
                 return await attempt()
             except RemoteError as error:
                 if reached() > best:
                     failures, best = 0, reached()
+                delays = self.rules.delays if self._has_succeeded else self.rules.delays[:_FIRST_RETRIES]
                 if not error.transient or failures == len(delays):
                     raise
                 log.info("%s (trying again in %g s)", error.message.partition(";")[0], delays[failures])
             await asyncio.sleep(delays[failures])
             failures += 1
 
-    def _credentials(self, url: httpx.URL) -> dict[str, str]:
-        """Each hop is judged alone, so neither the token nor the leave to use http follows a redirect."""
+    def _admit(self, url: httpx.URL) -> dict[str, str]:
+        """Its credentials. Each hop is judged alone, so neither the token nor plain http follows a redirect."""
         is_hub = _origin(url) == self._hub_origin
         if url.scheme != "https" and not (url.scheme == "http" and (self._allow_http or is_hub)):
             raise RemoteError(f'refusing to download over "{url.scheme}": a blob\'s address must be https')
+        if url.port is not None and not 0 < url.port < 65_536:
+            raise httpx.InvalidURL("no such port")
         return {"Authorization": f"Bearer {self._token}"} if is_hub and self._token else {}
 
     def _check_status(self, response: httpx.Response) -> None:

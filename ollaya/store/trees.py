@@ -44,6 +44,7 @@ def import_models(store: Store, folder: Path, progress: Progress | None = None) 
     """Verify the tree, and add its models under the default registry. No model is added unless all are sound."""
     tree = Blobs(folder / "blobs")
     with storage_errors(f"import from {folder}"), ExitStack() as holds:
+        holds.callback(store.collect)
         models = {name: _read(store, folder, name) for name in _names(store, folder)}
         if not models:
             raise refused(f"{folder} holds no models: expected v2/<namespace>/<model>/manifests/<tag> in it")
@@ -64,7 +65,6 @@ def import_models(store: Store, folder: Path, progress: Progress | None = None) 
         names = sorted(models, key=lambda name: models[name].router is not None)
         for name in names:
             store.publish(name, models[name].manifest, Contents())
-    store.collect()
     return names
 
 

@@ -41,8 +41,9 @@ def _clear_leftovers(store: Layout) -> None:
         if is_staged(name) and _age(store.manifest_path(name)) > DAY:
             store.unlink_manifest(name)
     # Only where we write: the root may be a folder that the user keeps other things in.
-    for place in ("blobs/.*", "holds/.*", "origins/.*", "presets/.*", "manifests/*/*/*/.*", "cache/*/*"):
-        for path in list(store.root.glob(place + TEMPORARY)):
+    places = ("blobs", "holds", "origins", "presets", "manifests/*/*/*")
+    for pattern in (*(f"{place}/.*{TEMPORARY}" for place in places), "cache/*/*.draft"):
+        for path in list(store.root.glob(pattern)):
             if _age(path) > DAY:
                 _delete(path)
 

@@ -1,0 +1,31 @@
+"""SIGKILL at seeded points of pulls, creates, copies and deletes. Stops at the first kill that does any harm.
+
+.venv/bin/python -m bench.crashes [--kills 200]
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from tqdm import trange
+
+from tests.support.crashes import OPERATIONS, Crashes
+from tests.support.registry import Registry
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    kills, started = parser.parse_args().kills, time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, Registry() as registry, Crashes(Path(folder), registry) as crashes:
+        for seed in trange(kills, unit="kill", disable=None):
+            crashes.run(OPERATIONS[seed % len(OPERATIONS)], seed)
+    print(f"{kills} kills in {time.monotonic() - started:.0f} s, in turn during: {', '.join(OPERATIONS)}")
+    print("After each, every earlier model gave its earlier answers, no half model was listed, and a retry succeeded.")
+    print("Each download resumed from its last reported byte or later.")
+    print(f"The most that was sent twice: {max(crashes.lost, default=0):,} of {crashes.size:,} bytes.")
+
+
+if __name__ == "__main__":
+    main()
