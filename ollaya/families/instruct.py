@@ -46,7 +46,7 @@ class Instruct(NextTokenModel):
         next_token.check_options(ask, len(self._letters))
         state = self.cut_state(as_text(ask.state))
         prefix = (self._head + self._state_tokens(state.text),)
-        return next_token.new_job(state, prefix, [self._suffix(ask, question, prefix) for question in ask.questions])
+        return next_token.new_job(ask, state, prefix, self._suffix)
 
     def _state_tokens(self, state: str) -> Tokens:
         """The user's message up to its question, tokenised as it is within the whole message.

@@ -17,7 +17,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import MAX_STATE_TOKENS, check_state_tokens, invalid, issue, refused, too_many_options
+from ollaya.decisions.errors import (
+    MAX_STATE_TOKENS,
+    check_request_tokens,
+    check_state_tokens,
+    invalid,
+    issue,
+    refused,
+    too_many_options,
+)
 from ollaya.decisions.questions import Question
 from ollaya.engines.llama.session import Session, open_session
 from ollaya.engines.llama.values import BATCH, Pixels, Tokens
@@ -146,8 +154,12 @@ def positions(prefix: Prefix) -> int:
     return sum(part.positions if isinstance(part, Picture) else len(part) for part in prefix)
 
 
-def new_job(state: State, prefix: Prefix, suffixes: list[Suffix]) -> Job:
-    shared, own = positions(prefix), sum(len(suffix.tokens) for suffix in suffixes)
+def new_job(ask: Ask, state: State, prefix: Prefix, suffix: Callable[[Ask, Question, Prefix], Suffix]) -> Job:
+    shared, own, suffixes = positions(prefix), 0, []
+    for question in ask.questions:
+        suffixes.append(suffix(ask, question, prefix))
+        own += len(suffixes[-1].tokens)
+        check_request_tokens(shared + own, ask.max_tokens)
     return Job(
         input_tokens=shared * len(suffixes) + own,
         evaluated_tokens=shared + own,

@@ -46,10 +46,10 @@ class Winnow(NextTokenModel):
         sizes = self._picture_sizes(ask)
         state = self.cut_state(quote(ask.state))
         prefix = self._prefix(ask, f"State:\n{state.text}\n", sizes)
-        suffixes = [self._suffix(ask, question, prefix) for question in ask.questions]
+        job = next_token.new_job(ask, state, prefix, self._suffix)
         for png in ask.images:
             pictures.decode(png)  # the costliest check comes last; the pixels are not kept while the job waits
-        return next_token.new_job(state, prefix, suffixes)
+        return job
 
     def _picture_sizes(self, ask: Ask) -> list[Pixels]:
         if len(ask.images) > self._max_images:

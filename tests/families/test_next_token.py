@@ -121,3 +121,9 @@ def test_a_huge_text_is_refused_without_tokenising_all_of_it(small, state, instr
         plan(small, "x" * state, {"q": {"type": "noul", "instructions": "x" * instructions}})
     assert refusal.value.code == code
     assert sum(len(call.args[0]) for call in session.plain.call_args_list) < 150_000
+
+
+def test_planning_stops_at_the_first_question_past_the_requests_limit(small):
+    first = plan(small, "", {"team": QUESTIONS["team"]}).evaluated_tokens
+    with pytest.raises(OllayaError, match=f"needs at least {first} tokens"):
+        plan(small, "", QUESTIONS, max_tokens=first - 1)

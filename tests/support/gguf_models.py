@@ -22,8 +22,8 @@ def loaded(file, family=None, projector=None):
     return contextlib.closing(families.load(importer.inspect(file, family, projector).checkpoint, Compute("cpu")))
 
 
-def plan(model, state, questions, images=()):
-    return model.plan(Ask("test:latest", state, parse_questions(questions), images))
+def plan(model, state, questions, images=(), **options):
+    return model.plan(Ask("test:latest", state, parse_questions(questions), images, **options))
 
 
 def finish(model, job):
