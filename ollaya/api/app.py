@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 import falcon
 from falcon.asgi import App, Request, Response
@@ -49,11 +50,13 @@ def create_app(fleet: Fleet, loopback: bool) -> App[Request, Response]:
         "/api/presets/create": (library, "create_preset"),
         "/api/presets/delete": (library, "preset"),
     }
-    app = App(middleware=[Guards(fleet.settings, loopback), _OnlyOwnMethods(routes)])
+    app: App[Request, Response] = App(middleware=Guards(fleet.settings, loopback))
+    app.add_middleware(_OnlyOwnMethods(routes))
     for path, (resource, suffix) in routes.items():
         app.add_route(path, resource, suffix=suffix)
     app.add_sink(_point_to_decide, OLLAMA_ROUTES)
-    app.add_error_handler([Exception, falcon.HTTPError], render_error)
+    app.add_error_handler(Exception, render_error)
+    app.add_error_handler(falcon.HTTPError, render_error)
     return app
 
 
@@ -84,7 +87,7 @@ class About:
 class _OnlyOwnMethods:
     """Falcon would answer OPTIONS by itself and list it in Allow. Here only a preflight takes it."""
 
-    def __init__(self, routes: dict[str, tuple[object, str]]) -> None:
+    def __init__(self, routes: Mapping[str, tuple[object, str]]) -> None:
         self._allowed = {
             path: [method for method in falcon.HTTP_METHODS if hasattr(resource, f"on_{method.lower()}_{suffix}")]
             for path, (resource, suffix) in routes.items()
@@ -96,5 +99,5 @@ class _OnlyOwnMethods:
             raise falcon.HTTPMethodNotAllowed(allowed)
 
 
-async def _point_to_decide(req: Request, resp: Response, **_: str) -> None:
+async def _point_to_decide(req: Request, resp: Response | None, **_: object) -> None:
     raise OllayaError("NOT_FOUND", "Ollaya runs decision models, which neither generate nor embed; use /api/decide")

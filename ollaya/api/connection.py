@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -16,41 +14,45 @@ class CallerLeft(Exception):
     """Nobody is there to read the response."""
 
 
-class Connection(HttpToolsProtocol):
-    """Handlers find it in their scope, as `state["connection"]`."""
+class Caller:
+    """Work done `with` a caller is cancelled, and raises `CallerLeft`, as soon as the caller goes."""
 
-    _lost = False
-    _expecting = True  # a request is not all here yet
-    _head_bytes: int | None = 0  # None once the request's headers are complete
+    _gone = False
     _handler: asyncio.Task[object] | None = None
 
-    @contextmanager
-    def while_connected(self) -> Iterator[None]:
-        """Cancel the enclosed work, and raise `CallerLeft`, as soon as the caller goes."""
-        if self._lost:
+    def __enter__(self) -> None:
+        if self._gone:
             raise CallerLeft
         self._handler = asyncio.current_task()
-        try:
-            yield
-        except asyncio.CancelledError:
-            if self._lost and self._handler and not self._handler.uncancel():
-                raise CallerLeft from None
-            raise
-        finally:
-            self._handler = None
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        handler, self._handler = self._handler, None
+        if kind is asyncio.CancelledError and self._gone and handler and not handler.uncancel():
+            raise CallerLeft from None
+
+    def leave(self) -> None:
+        self._gone = True
+        if self._handler:
+            self._handler.cancel()
+
+
+class Connection(HttpToolsProtocol):
+    """Handlers find its caller in their scope, as `state["caller"]`."""
+
+    _expecting = True  # a request is not all here yet
+    _head_bytes: int | None = 0  # None once the request's headers are complete
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._caller = Caller()
         # PERF: one timer per connection and a time stamp per read, in place of a time-out around every request.
         self._heard = self.loop.time()
         self._watchdog = self.loop.call_later(STALL_SECONDS, self._check_stall)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._lost = True
         self._watchdog.cancel()
-        if self._handler:
-            self._handler.cancel()
+        self._caller.leave()
 
     def data_received(self, data: bytes) -> None:
         self._heard = self.loop.time()
@@ -62,7 +64,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self.scope["state"]["connection"] = self
+        self.scope["state"]["caller"] = self._caller
         self._expecting, self._head_bytes = True, 0
 
     def on_headers_complete(self) -> None:

@@ -47,5 +47,5 @@ class Deciding:
             raise
         except Exception as error:
             code = error.code if isinstance(error, OllayaError) else "INTERNAL"
-            self._fleet.metrics.failed(request.label if request else "", code)
+            self._fleet.metrics.of[request.label if request else ""].outcomes[code] += 1
             raise

@@ -30,7 +30,8 @@ def _operation(name: str, summary: str, request: str | None, success: Content | 
 
 
 def _paths() -> dict[str, dict[str, Any]]:
-    op, text, no_key = _operation, {"text/plain": {"schema": TEXT}}, {"security": [{}]}
+    op, text = _operation, {"text/plain": {"schema": TEXT}}
+    no_key: dict[str, Any] = {"security": [{}]}
     lines = _json("Progress") | {"application/x-ndjson": {"schema": {"anyOf": [ref("Progress"), ref("Error")]}}}
     typesafe = ("Decide, as the TypeSafe SDKs ask", "TypeSafeRequest", _json("TypeSafeDecision"), *DECIDING)
     return {

@@ -23,10 +23,12 @@ def serve(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the running requests have their answers."""
     start_logging(settings)
     size_pools(settings.threads)
-    try:  # these import NumPy, which reads the pool sizes once
-        import_module("ollaya._native.kernels")  # now and not at a load, so that a bad OLLAYA_ISA stops the start
+    # What follows imports NumPy, which reads the pool sizes once.
+    try:
+        import_module("ollaya._native.kernels")
     except ValueError as error:
         raise bad_setting("OLLAYA_ISA", error) from None
+    import_module("ollaya.engines.session")  # loading ONNX Runtime holds the GIL, so not while anyone is served
     from ollaya.api import lifecycle
     from ollaya.runtime.runner import THREAD_NAME
 

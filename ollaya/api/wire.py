@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AbstractContextManager, aclosing, suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 import falcon
 from falcon.asgi import Request, Response
 
-from ollaya.api.connection import CallerLeft, Connection
+from ollaya.api.connection import Caller, CallerLeft
 from ollaya.decisions import jsontext
 from ollaya.decisions.errors import OllayaError
 
@@ -30,9 +30,9 @@ CALLER_LEFT = 499  # only the log sees it
 Lines = AsyncGenerator[dict[str, Any], None]
 
 
-def while_connected(req: Request) -> AbstractContextManager[None]:
-    connection: Connection = req.scope["state"]["connection"]
-    return connection.while_connected()
+def while_connected(req: Request) -> Caller:
+    caller: Caller = req.scope["state"]["caller"]
+    return caller
 
 
 async def read_object(req: Request) -> dict[str, Any]:
@@ -55,12 +55,10 @@ async def read_object(req: Request) -> dict[str, Any]:
 
 async def _read_bytes(req: Request) -> bytes:
     _check_size(req.content_length or 0)
-    data = bytearray()
     with while_connected(req):  # an upload that is cut short otherwise looks like a short body
-        async for chunk in req.stream:
-            data += chunk
-            _check_size(len(data))
-    return bytes(data)
+        data = await req.stream.read(MAX_BODY_BYTES + 1)
+    _check_size(len(data))
+    return data
 
 
 def _decompress(data: bytes) -> bytes:

@@ -20,7 +20,7 @@ LOAD_FAILURES = ("MODEL_LOAD_FAILED", "UNSUPPORTED_MODEL")
 
 async def decide_batch(decider: Decider, request: Decision) -> Response:
     """A state's own failure becomes its result. A model that is missing or will not load fails the request."""
-    with decider.place_in_queue():
+    with decider.queue:
         await decider.apply_preset(request)
         named = await decider.fleet.models.resolve(request.model)
         request.label = str(named.name)
@@ -48,7 +48,7 @@ async def _result(decider: Decider, single: Decision) -> Response:
     except OllayaError as error:
         if error.code in LOAD_FAILURES:  # trying again for each state could take a time-out each
             raise
-        decider.fleet.metrics.failed(single.label, error.code)
+        decider.fleet.metrics.of[single.label].outcomes[error.code] += 1
         await asyncio.sleep(0)  # it may have failed without giving the loop a turn
         return error.body()
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from ollaya.decisions import router
 from ollaya.decisions.errors import OllayaError, invalid, issue
+from ollaya.decisions.presets import BUILTIN
 from ollaya.decisions.questions import Content, Question
 from ollaya.decisions.times import instant
 from ollaya.decisions.validation import parse_questions
@@ -24,6 +24,22 @@ Response = dict[str, Any]
 
 MAX_CACHED_LAYERS = 64
 MAX_RELOADS = 2  # for a request that was only waiting when its engine died
+_BUILT_IN = {name: parse_questions(preset["questions"]) for name, preset in BUILTIN.items()}
+
+
+class Queue:
+    """A request is inside it while it waits or runs."""
+
+    def __init__(self, places: int) -> None:
+        self._free = places
+
+    def __enter__(self) -> None:
+        if not self._free:
+            raise OllayaError("QUEUE_FULL", "the server is busy; try again in a second, or raise OLLAYA_MAX_QUEUE")
+        self._free -= 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._free += 1
 
 
 class Decider:
@@ -33,28 +49,19 @@ class Decider:
         self.fleet = fleet
         self.presets = Presets(fleet.settings.models)
         self._layers: dict[str, Layers] = {}  # by digest
-        self._queued = 0
+        self.queue = Queue(fleet.settings.max_queue)
 
     async def decide(self, request: Decision) -> Response:
-        with self.place_in_queue():
+        with self.queue:
             if not request.states:
                 return await self._load_or_unload(request)
             await self.apply_preset(request)
             return await self.decide_state(request, request.states[0])
 
-    @contextmanager
-    def place_in_queue(self) -> Iterator[None]:
-        if self._queued >= self.fleet.settings.max_queue:
-            raise OllayaError("QUEUE_FULL", "the server is busy; try again in a second, or raise OLLAYA_MAX_QUEUE")
-        self._queued += 1
-        try:
-            yield
-        finally:
-            self._queued -= 1
-
     async def apply_preset(self, request: Decision) -> None:
         if request.preset:
-            request.questions = parse_questions(await self.presets.questions(request.preset))
+            built_in = _BUILT_IN.get(request.preset)
+            request.questions = built_in or parse_questions(await self.presets.questions(request.preset))
 
     async def decide_state(self, request: Decision, state: Content) -> Response:
         model = named = await self.fleet.models.resolve(request.model)
@@ -66,9 +73,10 @@ class Decider:
         questions, limit = self.questions(request, named, model), self.fleet.settings.max_request_tokens
         ask = Ask(name, state, questions, request.images, "laya" in request.extras, limit)
         check_limits(model, ask)
-        with self.fleet.metrics.in_flight(name):
+        with self.fleet.metrics.of[name] as figures:
             result, load_duration, eval_duration = await self._run(request, model, ask)
-        self.fleet.metrics.answered(name, eval_duration / 1e9)
+        figures.outcomes["OK"] += 1
+        figures.evals.observe(eval_duration / 1e9)
         return _response(request, name, "decide", result, routing, load_duration, eval_duration)
 
     def questions(self, request: Decision, named: StoredModel, model: StoredModel) -> Sequence[Question]:

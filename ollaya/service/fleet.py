@@ -31,7 +31,7 @@ class Fleet:
         self.settings = settings
         self.models = Models(Store(settings.models, settings.registry), self._retire)
         self.metrics: Metrics = Metrics(lambda: self.scheduler.loaded())
-        self.scheduler = Scheduler(settings, load or self._load_files, self.metrics.was_loaded)
+        self.scheduler = Scheduler(settings, load or self._load_files, self._count_load)
         try:
             self._preloads = [Name.parse(text, settings.registry) for text in settings.preload]
         except ValueError as error:
@@ -63,7 +63,7 @@ class Fleet:
         total = 0
         async for model in self.local_targets(named):
             model.check_supported()
-            with self.metrics.in_flight(str(model.name)):
+            with self.metrics.of[str(model.name)]:
                 async with self.scheduler.lease(model, keep_alive) as (_, waited):
                     total += waited
         return total
@@ -102,8 +102,10 @@ class Fleet:
 
     async def drop_stale_metrics(self) -> None:
         with suppress(OllayaError):  # an unreadable store is no reason to fail a scrape or a delete
-            names = {entry["name"] for entry in (await self.models.tags())["models"]}
-            self.metrics.forget_where(lambda name: name not in names)
+            self.metrics.keep_only({entry["name"] for entry in (await self.models.tags())["models"]})
+
+    def _count_load(self, name: str, seconds: float) -> None:
+        self.metrics.of[name].loads.observe(seconds)
 
     def _load_files(self, model: StoredModel) -> Model:
         settings = self.settings

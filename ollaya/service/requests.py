@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ollaya.decisions.answers import EXTRAS
@@ -22,6 +23,8 @@ from ollaya.store.presets import is_preset_name
 MAX_STATES = 1024
 
 Body = dict[str, Any]
+
+_parse_name = lru_cache(maxsize=64)(Name.parse)  # PERF: callers ask for the same few, and parsing is five regexes
 
 
 @dataclass(eq=False, slots=True)
@@ -94,7 +97,7 @@ class Parser:
         return model, base, changes, stream is not False
 
     def preset_name(self) -> str:
-        name = self._preset("name")
+        name: str = self._preset("name")
         self._issues.raise_any()
         return name
 
@@ -137,7 +140,7 @@ class Parser:
         text: Any = self._body.get(field)
         if self._issues.required(str, text, (field,)) and self._issues.filled(text, (field,)):
             try:
-                return Name.parse(text, self._registry)
+                return _parse_name(text.strip(), self._registry)
             except ValueError as error:
                 self._issues.add((field,), str(error), "model_name")
         return None

@@ -330,7 +330,7 @@ def test_metrics(server):
         (("model_memory_bytes",), server.loaded()["counted:latest"]["size"]),
         (("decisions_total", "OK"), 2),
         (("decisions_total", "STATE_TRUNCATED"), 1),
-        (("eval_duration_seconds_bucket", "120.0"), 2),
+        (("eval_duration_seconds_bucket", "120"), 2),
         (("load_duration_seconds_count",), 1),
     }
     assert {"model": "", "code": "MODEL_NOT_FOUND"} in [sample.labels for sample in samples]
