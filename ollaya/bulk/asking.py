@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
-from ollaya.bulk.cells import unusable
+from ollaya.bulk.cells import quoted, unusable
 from ollaya.decisions import jsontext
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.questions import Content
@@ -29,6 +29,14 @@ def sendable(state: Content | None) -> Content:
         raise OllayaError("INPUT_TOO_LONG", f"the state is over {MAX_STATE_BYTES >> 20} MiB")
     jsontext.loads(data, "the state")
     return state
+
+
+def collapsed_questions(response: Mapping[str, Any]) -> list[str]:
+    return [each["question"] for each in response.get("warnings", ()) if each["code"] == "OPTIONS_COLLAPSED"]
+
+
+def collapsed_warning(questions: Iterable[str]) -> str:
+    return f"some options of {quoted(sorted(questions))} became identical when they were cut to fit. Shorten them"
 
 
 def patiently(request: Callable[[], T]) -> T:

@@ -13,6 +13,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -26,15 +27,15 @@ from ollaya.engines.devices import default_threads
 
 LOCAL = "local"
 MOST_THREADS = 4  # a worker, by default: more processes with fewer threads each do more rows a second
-RETRIES = 10  # of a chunk whose worker died; then the chunk itself is the likely cause
 OBJECT_STORE_BYTES = 256 << 20  # only chunks of text pass through it
 
 
 @contextmanager
 def start(address: str) -> Iterator[Any]:
     """Join the cluster at `address`, or start one on loopback that ends with the block. Yields the `ray` module."""
-    # Ray reads these when it is imported. The second, despite its name, keeps a cluster on loopback on every system.
+    # Ray reads these when it is imported. The last, despite its name, keeps a cluster on loopback on every system.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or it prints notes on Ray Data's own workings
     if address == LOCAL:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
@@ -79,8 +80,8 @@ def score_on_ray(job: Job, address: str, settings: Settings) -> Generator[tuple[
             raise OllayaError("INFERENCE_FAILED", f"Ray failed: {cause} Run the command again to go on") from None
 
 
-def _dataset(ray: Any, job: Job, spool: Any, chunks: int, settings: Settings) -> Any:
-    import ray.data
+def _dataset(ray: Any, job: Job, spool: Path, chunks: int, settings: Settings) -> Any:
+    from ollaya.bulk.spool import Spool
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
@@ -95,14 +96,13 @@ def _dataset(ray: Any, job: Job, spool: Any, chunks: int, settings: Settings) ->
     # Ray shows a worker only its own GPU, so a number would not mean the same there.
     overrides = {"threads": threads, "precision": settings.precision, "device": settings.device.partition(":")[0]}
     # The workers may take every CPU, so the reading must ask for none.
-    return ray.data.read_text(f"local://{spool}", num_cpus=0, override_num_blocks=1).map_batches(
+    return ray.data.read_datasource(Spool(spool), num_cpus=0, override_num_blocks=1).map_batches(
         Worker,
         fn_constructor_args=(job.plan.model, job.plan.digests, job.plan.questions, overrides),
         batch_size=None,
-        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+        compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=threads,
         num_gpus=1 if gpus else 0,
-        max_task_retries=RETRIES,
     )
 
 

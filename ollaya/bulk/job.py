@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ from ollaya.decisions.validation import parse_questions
 
 def check_destination(path: Path, source: Path) -> None:
     """Refuse a file that could not be written at the end, or that is the very input."""
-    if path.is_dir():
-        raise unusable(f"cannot write {path}: it is a folder. Give a file's name")
+    if path.exists() and not path.is_file():
+        raise unusable(f"cannot write {path}: it is a folder or a device. Give a file's name")
     if path.exists() and source.exists() and path.samefile(source):
         raise unusable(f"{path} is the input, which is never overwritten. Give the output another name")
     if path.exists() and not os.access(path, os.W_OK):
@@ -51,6 +51,13 @@ class Plan:
     questions: dict[str, Any]  # as a request holds them
 
 
+@dataclass(slots=True)
+class Tally:
+    failed: int = 0
+    truncated: int = 0
+    collapsed: set[str] = field(default_factory=set)  # questions whose options the model could not tell apart
+
+
 class Job:
     def __init__(self, plan: Plan, questions: Sequence[Question], folder: Path, journal: Journal) -> None:
         self.plan = plan
@@ -72,14 +79,14 @@ class Job:
         states = (table.state(cells) for _, cells in table.rows())
         return (chunk for chunk in scoring.chunks(states, self._questions) if not self.journal.has(chunk[0]))
 
-    def publish(self, raw_cells: bool) -> tuple[int, int]:
-        """Write the output. Returns how many rows failed, and how many states were cut."""
+    def publish(self, raw_cells: bool) -> Tally:
         present: set[str] = set()
-        failed = truncated = 0
+        tally = Tally()
         for result in self.journal.results():
             present.update(result)
-            failed += "error" in result
-            truncated += result.get("state_truncated", False)
+            tally.failed += "error" in result
+            tally.truncated += result.get("state_truncated", False)
+            tally.collapsed.update(result.get("collapsed", ()))
         columns = scoring.result_columns(self._questions, present)
         cells = ([result.get(column) for column in columns] for result in self.journal.results())
         draft = self.folder / f"draft{self.plan.output.suffix}"
@@ -90,21 +97,31 @@ class Job:
                 raise unusable(f"{self.plan.table.path} changed during the run. Run the command again")
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        if self.plan.output.exists():
+            shutil.copymode(self.plan.output, draft)
         draft.replace(self.plan.output.resolve())
-        return failed, truncated
+        return tally
 
 
 @contextmanager
 def open_job(plan: Plan) -> Iterator[Job]:
-    """The job's folder lies beside the output, and stays until the block ends well."""
+    """The job's folder lies beside the output, and outlasts the block only if that fails with some rows done."""
     questions = parse_questions(plan.questions)
     _check_columns(plan.table, questions)
     output = plan.output.resolve()
     folder = output.with_name(f"{output.name}.ollaya-partial")
     folder.mkdir(mode=0o700, exist_ok=True)
-    with open_journal(folder) as journal:
-        yield Job(plan, questions, folder, journal)
-    shutil.rmtree(folder)
+    worth_keeping = True  # until the journal is open, it may be another run's
+    try:
+        with open_journal(folder) as journal:
+            try:
+                yield Job(plan, questions, folder, journal)
+            finally:
+                worth_keeping = journal.rows() > 0
+        worth_keeping = False
+    finally:
+        if not worth_keeping:
+            shutil.rmtree(folder)
 
 
 def _file_digest(path: Path) -> str:

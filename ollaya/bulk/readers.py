@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
 from ollaya.bulk.cells import Cell, Row, column_key, unusable
@@ -22,6 +23,8 @@ SNIFFED_CHARACTERS = 8192
 PARQUET_BATCH_ROWS = 1024
 
 Rows = Generator[Row, None, None]
+
+csv.field_size_limit(2**26)  # characters; far past any state, yet it stops a quote that is never closed
 
 
 def _lines(path: Path) -> Generator[str, None, None]:
@@ -47,11 +50,12 @@ def find_dialect(path: Path, known: set[str]) -> tuple[str, bool]:
 
     sample = "".join(head)[:SNIFFED_CHARACTERS].strip()
     dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS) if sample else None
-    return (dialect.delimiter or NO_SEPARATOR) if dialect else ",", False
+    separator = (dialect.delimiter if dialect else None) or ","
+    widths = [len(cells) for cells in csv.reader(head, delimiter=separator) if cells]
+    return separator if widths and median_high(widths) > 1 else NO_SEPARATOR, False
 
 
 def delimited_rows(path: Path, separator: str, spaced: bool) -> Rows:
-    csv.field_size_limit(2**26)  # characters; far past any state, yet it stops a quote that is never closed
     number = 0
     try:
         reader = csv.reader(_lines(path), delimiter=separator, skipinitialspace=spaced, strict=True)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ollaya.bulk.asking import ROW_FAILURES, sendable
+from ollaya.bulk.asking import ROW_FAILURES, collapsed_questions, sendable
 from ollaya.bulk.cells import Cell
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.questions import Content, Question
@@ -72,6 +72,8 @@ def _failure(body: Mapping[str, Any]) -> dict[str, Cell]:
 
 def _answers(response: Mapping[str, Any]) -> dict[str, Cell]:
     cells = {"state_truncated": response["state_truncated"]}
+    if collapsed := collapsed_questions(response):
+        cells["collapsed"] = collapsed  # for the closing warning; it is no column
     for question_id, answer in response["answers"].items():
         parts = {key: answer[key] for key in ("score", "noul", "accepted") if key in answer}
         parts["answer"], parts["probability"] = _verdict(answer)

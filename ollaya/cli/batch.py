@@ -42,6 +42,7 @@ def run(args: Namespace) -> int:
     if args.ray:
         tables.require("ray", "ollaya batch --ray", "ray", "pandas")
     tables.require("data", "ollaya batch")
+    from ollaya.bulk.asking import collapsed_warning
     from ollaya.bulk.job import Plan, check_destination, open_job
     from ollaya.bulk.writers import check_format
 
@@ -54,13 +55,15 @@ def run(args: Namespace) -> int:
     with open_job(Plan(table, args.output, args.model, digests, asked)) as job:
         _score(job, scorer)
         with waiting(f"writing {args.output}"):
-            failed, truncated = job.publish(args.raw_cells)
+            tally = job.publish(args.raw_cells)
     note(f"Wrote {table.size:,} rows to {safe(str(args.output))}")
-    if truncated:
-        warn(f"states cut to fit the model's context: {truncated:,}. See the column state_truncated")
-    if failed:
-        warn(f"rows that failed: {failed:,}. See the column error")
-    return 1 if failed else 0
+    if tally.collapsed:
+        warn(collapsed_warning(tally.collapsed))
+    if tally.truncated:
+        warn(f"states cut to fit the model's context: {tally.truncated:,}. See the column state_truncated")
+    if tally.failed:
+        warn(f"rows that failed: {tally.failed:,}. See the column error")
+    return 1 if tally.failed else 0
 
 
 def _score(job: Job, scorer: Scorer) -> None:

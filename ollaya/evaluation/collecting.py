@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ollaya.bulk.asking import ROW_FAILURES, patiently, sendable
-from ollaya.bulk.cells import quoted, unusable
+from ollaya._native.calibration import softmax
+from ollaya.bulk.asking import ROW_FAILURES, collapsed_questions, collapsed_warning, patiently, sendable
+from ollaya.bulk.cells import unusable
 from ollaya.bulk.tables import Table
 from ollaya.client import Client
 from ollaya.decisions.answers import DIGITS
@@ -62,17 +63,17 @@ def collect(
             continue
         run.model = response["routing"]["router"] if response["routing"] else response["model"]
         run.truncated += response["state_truncated"]
-        collapsed.update(warning["question"] for warning in response.get("warnings", ()))
+        collapsed.update(collapsed_questions(response))
         for sheet in sheets:
             sheet.record(row, response["answers"][sheet.question.id])
-    run.answers = [sheet.answers() for sheet in sheets if sheet.answered.any()]
+    run.answers = [sheet.answers() for sheet in sheets if sheet.rows]
     if not run.answers:
         raise unusable(f"{model} answered no row of {table.path}; {failures[0]}")
     run.warnings = failures[:LISTED_FAILURES]
     if len(failures) > LISTED_FAILURES:
         run.warnings.append(f"{len(failures) - LISTED_FAILURES} more rows are left out")
     if collapsed:
-        run.warnings.append(f"options of {quoted(sorted(collapsed))} became identical when cut to fit. Shorten them")
+        run.warnings.append(collapsed_warning(collapsed))
     return run
 
 
@@ -96,32 +97,34 @@ def _ask(
 
 
 class _Sheet:
-    """Room for one question's answers to all rows."""
+    """Room for one question's answers, filled from the top."""
 
     def __init__(self, question: Question, labels: Ints) -> None:
         self.question = question
         self.labels = labels
-        self.logits, self.stated = np.zeros((2, len(labels), len(question.labels)))
-        self.answered, self.accepted = np.zeros((2, len(labels)), bool)
-        self.has_threshold = False
+        room = np.count_nonzero(labels != UNLABELLED)
+        self.logits, self.probabilities = (np.empty((room, len(question.labels))) for _ in range(2))
+        self.rows: list[int] = []
+        self.accepted: list[bool | None] = []
 
     def record(self, row: int, answer: Mapping[str, Any]) -> None:
-        self.answered[row] = self.labels[row] != UNLABELLED
-        self.logits[row] = answer["logits"]
-        is_noul = self.question.type == "noul"
-        self.stated[row] = (1 - answer["noul"], answer["noul"]) if is_noul else list(answer["probabilities"].values())
-        self.accepted[row] = answer.get("accepted", False)
-        self.has_threshold |= "accepted" in answer
+        if self.labels[row] != UNLABELLED:
+            self.logits[len(self.rows)] = answer["logits"]
+            self.probabilities[len(self.rows)] = _probabilities(answer)
+            self.rows.append(row)
+            self.accepted.append(answer.get("accepted"))
 
     def answers(self) -> Answers:
-        rows = np.flatnonzero(self.answered)
-        logits = self.logits[rows]
-        predictions = Predictions(_probabilities(logits, self.stated[rows]), self.labels[rows])
-        return Answers(self.question, rows, logits, predictions, self.accepted[rows] if self.has_threshold else None)
+        rows = np.array(self.rows, np.intp)
+        predictions = Predictions(self.probabilities[: len(rows)], self.labels[rows])
+        accepted = None if set(self.accepted) == {None} else np.array(self.accepted, bool)
+        return Answers(self.question, rows, self.logits[: len(rows)], predictions, accepted)
 
 
-def _probabilities(logits: Floats, stated: Floats) -> Floats:
+def _probabilities(answer: Mapping[str, Any]) -> list[float]:
     """Unrounded if the logits give them. A fit shows only in the rounded ones, where 0 means just "tiny"."""
-    exact = np.exp(logits - logits.max(axis=1, keepdims=True))
-    exact /= exact.sum(axis=1, keepdims=True)
-    return exact if np.abs(exact - stated).max() <= ROUNDING * 1.001 else np.maximum(stated, ROUNDING)
+    stated = [1 - answer["noul"], answer["noul"]] if answer["type"] == "noul" else answer["probabilities"].values()
+    exact = softmax(answer["logits"])
+    if all(abs(p - rounded) <= ROUNDING * 1.001 for p, rounded in zip(exact, stated, strict=True)):
+        return exact
+    return [max(p, ROUNDING) for p in stated]

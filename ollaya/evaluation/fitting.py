@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from ollaya.evaluation.metrics import Floats, Ints, Predictions
 
@@ -74,6 +74,7 @@ def optimise(logits: Floats, labels: Ints, biased: bool) -> Fit:
     rows, options = logits.shape
     counts = np.bincount(labels, minlength=options)
     free = (counts > 0) & biased
+    logits = np.asfortranarray(logits)  # NumPy sums short rows many times faster in this order
     of_labels = logits[np.arange(rows), labels].sum()
 
     def centred(values: Floats) -> Floats:
@@ -83,12 +84,12 @@ def optimise(logits: Floats, labels: Ints, biased: bool) -> Fit:
     def loss_and_gradient(x: Floats) -> tuple[float, Floats]:
         log_temperature, bias = x[0], centred(x[1:])
         scale = math.exp(-log_temperature)
-        log_p = log_softmax(logits * scale + bias, axis=1)
-        p = np.exp(log_p)
+        p = softmax(z := logits * scale + bias, axis=1)
+        nll = (z.max(axis=1) - np.log(p.max(axis=1))).sum() - scale * of_labels - counts @ bias  # never the log of 0
         penalty = (log_temperature / TEMPERATURE_PRIOR) ** 2 + (bias**2).sum() / BIAS_PRIOR**2
         by_temperature = scale * (of_labels - (p * logits).sum()) + log_temperature / TEMPERATURE_PRIOR**2
         by_bias = centred(p.sum(axis=0) - counts + bias / BIAS_PRIOR**2)
-        return (penalty / 2 - log_p[np.arange(rows), labels].sum()) / rows, np.append(by_temperature, by_bias) / rows
+        return (nll + penalty / 2) / rows, np.append(by_temperature, by_bias) / rows
 
     bounds = [tuple(np.log(TEMPERATURE_RANGE)), *[(None, None)] * options]
     x = minimize(loss_and_gradient, np.zeros(options + 1), jac=True, method="L-BFGS-B", bounds=bounds).x

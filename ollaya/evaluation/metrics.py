@@ -114,6 +114,7 @@ def at_thresholds(predictions: Predictions, thresholds: Floats) -> tuple[Ints, I
 
 def error_by_coverage(predictions: Predictions, points: int = 100) -> list[tuple[float, float]]:
     """The share answered and the error within it, from the surest answers to all of them."""
-    thresholds = np.unique(np.quantile(predictions.top, np.arange(points) / points, method="lower"))[::-1]
+    rows = len(predictions.labels)
+    thresholds = np.unique(np.sort(predictions.top)[np.arange(points) * rows // points])[::-1]
     accepted, errors = at_thresholds(predictions, thresholds)
-    return list(zip((accepted / len(predictions.labels)).tolist(), (errors / accepted).tolist(), strict=True))
+    return list(zip((accepted / rows).tolist(), (errors / accepted).tolist(), strict=True))
