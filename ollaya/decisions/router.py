@@ -9,9 +9,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from ollaya._native import scripts
+from ollaya.decisions.errors import MAX_STATE_TOKENS
 from ollaya.decisions.function_words import LANGUAGES, LANGUAGES_OF
 from ollaya.decisions.questions import Content
 
@@ -73,20 +75,21 @@ def _verdict(reading: _Reading) -> tuple[str, str]:
 def _fields(state: Content) -> list[str]:
     """The state's first strings. Keys are left out: they are English whatever the customer speaks."""
     fields, left = [], _ALL_FIELDS
-    for text in _strings(state, _DEPTH):
-        fields.append(unicodedata.normalize("NFC", text[: min(left, _WINDOW)]))
-        left -= len(fields[-1]) + 1
-        if left <= 0:
-            break
+    # A state with more values than tokens allowed is about to be refused, and need not be walked to its end.
+    for value in islice(_values(state, _DEPTH), MAX_STATE_TOKENS):
+        if isinstance(value, str):
+            fields.append(unicodedata.normalize("NFC", value[: min(left, _WINDOW)]))
+            left -= len(fields[-1]) + 1
+            if left <= 0:
+                break
     return fields
 
 
-def _strings(value: Any, depth: int) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif depth and isinstance(value, (dict, list)):
+def _values(value: Any, depth: int) -> Iterator[Any]:
+    yield value
+    if depth and isinstance(value, (dict, list)):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item, depth - 1)
+            yield from _values(item, depth - 1)
 
 
 def _foreign_part(line: str, is_prose: bool) -> _Reading | None:

@@ -78,6 +78,7 @@ EDGES = [
     (unicodedata.normalize("NFD", "Şifremi unuttum"), accents(7)),
     ([[[[[["Где мой заказ?"]]]]]], script("cyrillic")),
     ([[[[[[["Где мой заказ?"]]]]]]], NO_LETTERS),
+    ([0] * 70_000 + ["Где мой заказ?"], NO_LETTERS),
     ("the " * 1000 + "заказ " * 5000, ENGLISH),
     ({"log": LONG_ENGLISH * 10, "message": "Ich habe das Paket nicht"}, one_part(language("de"))),
     (f"{LONG_ENGLISH}\r\n我的包裹还没有到请帮我查一下\r\n", one_part(script("han"))),
