@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 30.0
@@ -56,7 +57,8 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._heard = self.loop.time()
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._feed(data)
         if self._head_bytes is not None and not self.transport.is_closing():
             if self._head_bytes > MAX_HEAD_BYTES:  # counted before this read, which may be mostly an earlier body
                 self.send_400_response("Request headers are too large.")
@@ -69,12 +71,38 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        # After an answer that came before the end of its request, uvicorn's own idle timer is not running.
-        self._expecting = self.cycle.response_complete
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            # After an answer that came before the end of its request, uvicorn's own idle timer is not running.
+            self._expecting = self.cycle.response_complete
+            super().on_message_complete()
+            if not self.pipeline:
+                self.flow.resume_reading()  # a large last chunk pauses it, and then a caller's leaving goes unseen
+
+    def _feed(self, data: bytes) -> None:
+        """Java's client and `curl --http2` offer an upgrade, after which the parser would skip the body.
+
+        Declining is answering as if nothing had been offered, so such a request is parsed again without the offer.
+        """
+        try:
+            while data:
+                try:
+                    self.parser.feed_data(data)
+                    return
+                except httptools.HttpParserUpgrade as offer:
+                    data = self._head_without_upgrade() + data[offer.args[0] :]
+                    self.parser = httptools.HttpRequestParser(self)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+
+    def _head_without_upgrade(self) -> bytes:
+        headers = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(headers) == len(self.headers):
+            raise httptools.HttpParserError("CONNECT")
+        return b"%s %s HTTP/1.1\r\n%s\r\n" % (self.parser.get_method(), self.url, b"".join(headers))
 
     def _check_stall(self) -> None:
         waiting = self._expecting and not self.flow.read_paused

@@ -21,6 +21,7 @@ from ollaya.service.fleet import Fleet
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 75  # longer than clients and proxies keep an idle connection, so that they are the ones to close it
+YOUNG_OBJECTS = 20_000  # between collections; at Python's 700, parsing a body of many arrays is mostly collecting
 
 
 def run(settings: Settings, sockets: list[socket.socket]) -> None:
@@ -51,6 +52,7 @@ class _Server(uvicorn.Server):
         await self._fleet.models.start()
         await super().startup(sockets)
         gc.freeze()  # modules never become garbage, and a collection that skips them holds the loop for less
+        gc.set_threshold(YOUNG_OBJECTS)
         log.info("Ollaya %s is listening on %s", __version__, self._address.authority)
         self._preloading = asyncio.create_task(self._fleet.preload())
 

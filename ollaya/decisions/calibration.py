@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ollaya._native import calibration as native
-from ollaya.decisions.issues import Issues, is_finite
+from ollaya.decisions.issues import Issues, first, is_finite
 from ollaya.decisions.questions import TYPES, Question
 
 DEFAULT_RANGE = (0.5, 5.0)
@@ -52,7 +52,7 @@ def check_calibration(issues: Issues, raw: Any) -> None:
     path = ("calibration", "temperature")
     if issues.given(list, by_type := raw.get("temperature"), path):
         issues.count(by_type, 0, len(TYPES), path)
-        for index, value in enumerate(by_type):
+        for index, value in enumerate(first(by_type)):
             issues.number(value, (*path, index))
     path = ("calibration", "temperature_by_options")
     if issues.given(dict, by_options := raw.get("temperature_by_options"), path):

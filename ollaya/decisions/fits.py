@@ -10,7 +10,7 @@ from typing import Any
 from ollaya.decisions import jsontext
 from ollaya.decisions.calibration import LIMIT
 from ollaya.decisions.errors import Path
-from ollaya.decisions.issues import Issues
+from ollaya.decisions.issues import Issues, first
 from ollaya.decisions.questions import Question
 from ollaya.decisions.validation import MAX_QUESTIONS, check_question
 
@@ -45,7 +45,7 @@ def check_fits(issues: Issues, raw: Any) -> list[Fit]:
     if not issues.given(list, raw, ("fits",)):
         return []
     issues.count(raw, 0, MAX_QUESTIONS, ("fits",))
-    return [fit for index, item in enumerate(raw) if (fit := _check_fit(issues, item, ("fits", index)))]
+    return [fit for index, item in enumerate(first(raw)) if (fit := _check_fit(issues, item, ("fits", index)))]
 
 
 def _check_fit(issues: Issues, raw: Any, path: Path) -> Fit | None:
@@ -61,7 +61,7 @@ def _check_fit(issues: Issues, raw: Any, path: Path) -> Fit | None:
     if issues.given(list, bias, (*path, "bias")):
         if question:
             issues.count(bias, len(question.labels), len(question.labels), (*path, "bias"))
-        for index, value in enumerate(bias):
+        for index, value in enumerate(first(bias)):
             _check_between(issues, value, -LIMIT, LIMIT, (*path, "bias", index))
     if threshold is not None:
         _check_between(issues, threshold, 0, 1, (*path, "threshold"))

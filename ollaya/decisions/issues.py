@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sized
-from typing import Any, TypeGuard
+from collections.abc import Iterable, Iterator, Sized
+from itertools import islice
+from typing import Any, TypeGuard, TypeVar
 
 from ollaya.decisions.errors import Issue, Path, invalid, issue
+
+T = TypeVar("T")
 
 # A few megabytes of bad items would otherwise ask for gigabytes of report.
 MAX_REPORT_CHARACTERS = 1 << 20
 _CHARACTERS_PER_ISSUE = 64  # its keys and punctuation
+MAX_CHECKED_ITEMS = 4096  # well past every limit on a count
 
 _KINDS: dict[type, tuple[str, str]] = {
     str: ("string_type", "string"),
@@ -23,6 +27,11 @@ _KINDS: dict[type, tuple[str, str]] = {
 def is_finite(value: object) -> TypeGuard[float]:
     """Whether it is a JSON number that a float can hold. A boolean is not a number."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
+
+
+def first(items: Iterable[T]) -> Iterator[T]:
+    """The items worth checking, of a collection whose count is checked too: millions must be refused quickly."""
+    return islice(items, MAX_CHECKED_ITEMS)
 
 
 class Issues:

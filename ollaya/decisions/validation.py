@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ollaya.decisions.errors import Path
-from ollaya.decisions.issues import Issues
+from ollaya.decisions.issues import Issues, first
 from ollaya.decisions.questions import TYPES, Question
 
 MAX_QUESTIONS = 256
@@ -33,8 +33,8 @@ def check_questions(issues: Issues, raw: Any) -> list[Question]:
     if not issues.required(dict, raw, ("questions",)):
         return []
     issues.count(raw, 1, MAX_QUESTIONS, ("questions",))
-    checked = (check_question(issues, key, value, ("questions", key)) for key, value in raw.items())
-    return [question for question in checked if question and not issues.found]
+    checked = (check_question(issues, key, value, ("questions", key)) for key, value in first(raw.items()))
+    return [question for question in checked if question]
 
 
 def check_question(issues: Issues, question_id: str, raw: Any, path: Path) -> Question | None:
@@ -65,7 +65,7 @@ def _choice(issues: Issues, criteria: Any, path: Path) -> Options | None:
     if not issues.required(dict, criteria, path):
         return None
     issues.count(criteria, 2, MAX_LABELS, path)
-    for label, description in criteria.items():
+    for label, description in first(criteria.items()):
         if not isinstance(description, str):
             issues.optional_content(description, (*path, label))
     return tuple(criteria), tuple(criteria.values())
@@ -86,7 +86,7 @@ def _score(issues: Issues, criteria: Any, path: Path) -> Options | None:
     if not issues.required(list, criteria, path):
         return None
     issues.count(criteria, 2, MAX_LEVELS, path)
-    for index, level in enumerate(criteria):
+    for index, level in enumerate(first(criteria)):
         if not isinstance(level, (str, dict, list)):
             issues.content(level, (*path, index))
     return _LEVEL_LABELS[: len(criteria)], tuple(criteria)

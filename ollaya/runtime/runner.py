@@ -191,7 +191,8 @@ class Runner:
         if isinstance(error, OllayaError):
             log.error("%s %s: %s", self._name, what, error)
             return OllayaError(error.code, error.message, error.detail)
-        log.error("%s %s", self._name, what, exc_info=error)
+        cause = f": {error!r}" if code == "MODEL_LOAD_FAILED" else ""  # a load has seen no request's text
+        log.error("%s %s%s", self._name, what, cause, exc_info=error)
         why = "there is not enough memory" if isinstance(error, MemoryError) else "the server's log has the cause"
         return OllayaError(code, f"{self._name} {what}; {why}")
 

@@ -12,7 +12,7 @@ from ollaya.decisions.answers import EXTRAS
 from ollaya.decisions.calibration import check_calibration
 from ollaya.decisions.compute import PRECISIONS
 from ollaya.decisions.fits import check_fits
-from ollaya.decisions.issues import Issues
+from ollaya.decisions.issues import Issues, first
 from ollaya.decisions.questions import Content, Question
 from ollaya.decisions.times import parse_duration
 from ollaya.decisions.validation import check_questions
@@ -21,6 +21,7 @@ from ollaya.store.names import Name
 from ollaya.store.presets import is_preset_name
 
 MAX_STATES = 1024
+MAX_IMAGES = 256  # each model has a lower limit of its own
 
 Body = dict[str, Any]
 
@@ -58,7 +59,7 @@ class Parser:
         if self._issues.required(list, states, ("states",)):
             assert states is not None
             self._issues.count(states, 1, MAX_STATES, ("states",))
-            for index, state in enumerate(states[:MAX_STATES]):
+            for index, state in enumerate(first(states)):
                 self._issues.content(state, ("states", index), "state_type")
         return self._decision(model, states or (), False)
 
@@ -122,7 +123,7 @@ class Parser:
             except ValueError as error:
                 issues.add(("keep_alive",), str(error), "keep_alive")
         if takes_images:
-            decision.images = [self._image(i, item) for i, item in enumerate(self._optional(list, "images") or ())]
+            decision.images = self._images()
         elif body.get("images"):  # ignoring them would give answers that never saw the pictures
             issues.add(("images",), "a batch takes no images; send each state to /api/decide", "value_error")
         decision.extras = self._extras()
@@ -160,6 +161,12 @@ class Parser:
     def _questions(self) -> Sequence[Question]:
         raw = self._body.get("questions")
         return () if raw is None else check_questions(self._issues, raw)
+
+    def _images(self) -> list[bytes]:
+        images = self._optional(list, "images") or ()
+        if len(images) > MAX_IMAGES:
+            self._issues.add((), f"too many images: no model takes {len(images)}", "value_error")
+        return [self._image(index, text) for index, text in enumerate(first(images))]
 
     def _image(self, index: int, text: Any) -> bytes:
         if self._issues.is_a(str, text, ("images", index)) and self._issues.filled(text, ("images", index)):

@@ -114,6 +114,7 @@ def test_every_issue_is_listed_in_field_order(server):
         ({"questions": None}, ("missing", "questions")),
         ({"questions": None, "preset": "Triage"}, ("value_error", "preset")),
         ({"keep_alive": "5m3"}, ("keep_alive", "keep_alive")),
+        ({"images": ["AA=="] * 5000}, ("value_error",)),
         ({"stream": 0}, ("bool_type", "stream")),
         ({"extras": "laya"}, ("list_type", "extras")),
         ({"images": ["data:image/png;base64," + base64.encodebytes(bytes(99)).decode()]}, ("value_error",)),

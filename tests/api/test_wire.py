@@ -156,6 +156,21 @@ def test_bodies_as_clients_send_them(server):
     server.post("/api/decide", zstd.compress(BODY[:9]) + zstd.compress(BODY[9:]), {"Content-Encoding": "zstd"}).ok()
 
 
+def test_an_offer_of_http_2_is_declined_and_the_body_is_read(server):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    connection = server.connect()
+    for body in (BODY, iter([BODY[:9], BODY[9:]])):
+        connection.request("POST", "/api/decide", body, offer | {"Authorization": f"Bearer {KEY}"})
+        assert json.load(connection.getresponse())["done_reason"] == "decide"
+    connection.close()
+
+
+@pytest.mark.parametrize("request_line", [b"nonsense", b"CONNECT localhost:1 HTTP/1.1"])
+def test_what_is_not_a_request_gets_a_400(server, request_line):
+    with raw(server, request_line + b"\r\n\r\n") as connection:
+        assert connection.recv(99).startswith(b"HTTP/1.1 400")
+
+
 @pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 413)])
 def test_the_size_limit_is_inclusive_however_the_body_comes(server, extra, status):
     body = BODY.ljust(MAX_BODY_BYTES + extra)
@@ -214,6 +229,15 @@ def test_a_full_queue_refuses_at_once_and_callers_that_leave_free_it(server):
         eventually(lambda left=left: in_flight(server) == left)
     server.post("/api/decide", ASK).ok()
     assert server.stage.events("plan left") == []
+
+
+@pytest.mark.parametrize("size", [100_000, 200_000, 500_000])
+def test_a_caller_with_a_large_body_is_seen_to_leave(server, size):
+    body = json.dumps(ASK | {"state": {"gate": "never"}}).encode().ljust(size)
+    head = f"POST /api/decide HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {size}\r\n\r\n".encode()
+    with raw(server, head + body):
+        eventually(lambda: in_flight(server) == 1)
+    eventually(lambda: in_flight(server) == 0)
 
 
 def test_a_bug_is_logged_under_the_request_id_without_the_state(server):
