@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ollaya.decisions.errors import OllayaError
-from ollaya.store import offer
+from ollaya.store import offer, upkeep
 from ollaya.store.blobs import short
 from ollaya.store.download import Download
 from ollaya.store.files import storage_errors
@@ -72,19 +72,22 @@ class Pull:
             self.task.cancel()
 
     async def _run(self) -> None:
-        remote = await off_loop(Remote, self._context.rules, allow_http=self._name.scheme == "http")
-        try:
+        rules = self._context.rules
+        remote = await off_loop(Remote, rules, allow_http=self._name.scheme == "http")
+        async with aclosing(remote):
             found = await offer.find(self._name, self._store, remote)
-            description = await self._read(found, remote)
-            self.is_router = description.router is not None
-            await self._fetch_blobs(found, remote)
-        finally:
-            await remote.close()
-        self._send({"status": "verifying sha256 digest"})
-        for target in description.router.targets if description.router else ():
-            await self._pull_target(target)
-        self._send({"status": "writing manifest"})
-        await self._context.change(self._name, partial(self._publish, found))
+            router = (await self._read(found, remote)).router
+            self.is_router = router is not None
+            try:
+                await self._fetch_blobs(found, remote)
+                self._send({"status": "verifying sha256 digest"})
+                for target in router.targets if router else ():
+                    await self._pull_target(target)
+                self._send({"status": "writing manifest"})
+                publish = partial(self._store.publish, self._name, found.manifest, found.contents)
+                await self._context.change(self._name, publish)
+            finally:
+                await off_loop(upkeep.settle_pull, self._store, self._name, found.manifest, rules.small)
         log.info("pulled %s", self._name)
 
     async def _read(self, found: offer.Offer, remote: Remote) -> Description:
@@ -110,7 +113,7 @@ class Pull:
                 report(layer.size)
 
     def _reserve(self, found: offer.Offer) -> list[Layer]:
-        """The blobs to download. The hold outlasts a failed pull, so that the blobs it finished wait for the next."""
+        """Keep the model's blobs from being freed, and return those to download."""
         store, blobs = self._store, self._store.blobs
         with storage_errors(f'pull model "{self._name}"'):
             store.hold(found.manifest, store.pull_hold_path(self._name))
@@ -126,11 +129,6 @@ class Pull:
                 if pull.is_router:
                     raise RemoteError(f'the router "{self._name}" points to "{target}", which is a router')
                 self._send(line)
-
-    def _publish(self, found: offer.Offer) -> None:
-        self._store.publish(self._name, found.manifest, found.contents)
-        with suppress(OSError):
-            self._store.pull_hold_path(self._name).unlink()
 
     def _open(self) -> None:
         if not self._opened:

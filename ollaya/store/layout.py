@@ -53,9 +53,13 @@ class Layout:
         return self.holds / f"{hex_of(name.full.encode())}{PULL_HOLD}"
 
     def names(self) -> Iterator[Name]:
-        for path in self.manifests.glob("*/*/*/*"):
-            with suppress(ValueError):  # a temporary file, or something that the user's file manager left
-                yield Name.from_path(path.relative_to(self.manifests).parts, self.registry)
+        return filter(None, map(self.name_at, self.manifests.glob("*/*/*/*")))
+
+    def name_at(self, path: Path) -> Name | None:
+        """None for a temporary file, or for something that the user's file manager left."""
+        with suppress(ValueError):
+            return Name.from_path(path.relative_to(self.manifests).parts, self.registry)
+        return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -80,6 +80,8 @@ class Store(Layout):
         """Every whole model. A damaged one is logged and left out."""
         with storage_errors("list the models"):
             names = [name for name in self.names() if not is_staged(name)]
+        for gone in set(self._known.copy()) - set(names):  # removed by another process
+            self._known.pop(gone, None)
         models = []
         for name in names:
             try:

@@ -61,7 +61,7 @@ class Remote:
             message = "HF_ENDPOINT, a proxy variable or a certificate variable of the server cannot be used"
             raise RemoteError(f"{message} ({type(error).__name__})") from error
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._client.aclose()
 
     @asynccontextmanager

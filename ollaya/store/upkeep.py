@@ -6,7 +6,7 @@ import logging
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from ollaya.store.documents import InvalidDocumentError
 from ollaya.store.files import TEMPORARY
 from ollaya.store.layout import PULL_HOLD, Layout, is_staged, read_manifest
 from ollaya.store.manifest import Manifest
+from ollaya.store.names import Name
 
 log = logging.getLogger(__name__)
 
@@ -55,21 +56,47 @@ def _clear_partials(store: Layout) -> None:
                 _delete(path)
 
 
-def _free_unused(store: Layout) -> None:
-    manifests: list[Manifest] = []
-    origins = set()
-    for name in store.names():
+def settle_pull(store: Layout, name: Name, manifest: Manifest, small: int) -> None:
+    """A pull has ended. Its hold stays only if that saves a finished blob of over `small` bytes for the next one."""
+    with suppress(OSError, InvalidDocumentError):
+        done = {x.digest for x in manifest.needed if x.size > small and store.blobs.has(x.digest, x.size)}
+        if not done or done <= _digests(_named(store).values()):
+            store.pull_hold_path(name).unlink()
+
+
+def _named(store: Layout) -> dict[Name | Path, Manifest]:
+    """Every manifest, even one that was moved to a path that no name has. Unlike a glob, it skips no folder."""
+    paths = [store.manifests]
+    for _ in ("host", "namespace", "model", "tag"):
+        paths = [path for folder in paths for path in _entries(folder) if not path.name.startswith(".")]
+    found: dict[Name | Path, Manifest] = {}
+    for path in paths:
+        name = store.name_at(path)
         try:
-            manifests.append(read_manifest(store.manifest_path(name)))
+            found[name or path] = read_manifest(path)
         except (OSError, InvalidDocumentError):
-            log.warning('no blob is freed while the manifest of "%s" is unreadable; pull it again or delete it', name)
-            return
-        origins.add(store.origin_path(name, manifests[-1]))
+            if name:
+                raise InvalidDocumentError(f'the manifest of "{name}" is unreadable') from None
+    return found
+
+
+def _digests(manifests: Iterable[Manifest]) -> set[str]:
+    return {layer.digest for manifest in manifests for layer in manifest.blobs}
+
+
+def _free_unused(store: Layout) -> None:
+    try:
+        named = _named(store)
+    except InvalidDocumentError as problem:
+        log.warning("no blob is freed while %s; pull it again or delete it", problem)
+        return
+    origins = {store.origin_path(name, manifest) for name, manifest in named.items() if isinstance(name, Name)}
+    manifests = list(named.values())
     for path in _entries(store.holds):
         with suppress(FileNotFoundError, InvalidDocumentError):  # released just now, or torn by a power cut
             manifests.append(read_manifest(path))
 
-    digests = {layer.digest for manifest in manifests for layer in manifest.blobs}
+    digests = _digests(manifests)
     caches = {manifest.cache_key for manifest in manifests}
     unused = [path for path, digest, partial in _blob_files(store) if not partial and digest not in digests]
     unused += [path for path in _entries(store.cache) if _is_key(path.name) and path.name not in caches]

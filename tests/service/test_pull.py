@@ -251,6 +251,22 @@ async def test_a_delete_spares_the_blobs_that_a_running_pull_needs(service, regi
     assert names(service.store) == ["m:1"] and len(registry.seen(registry.path_of(b"tokenizer"))) == 1
 
 
+@in_loop
+async def test_a_failed_pull_keeps_the_large_blobs_it_finished_but_not_those_of_other_models(service, registry):
+    for name in ("a:1", "b:1"):
+        registry.add_model(name, LARGE, more=[registry.layer("weights", name.encode())])
+        registry.fail(registry.path_of(name.encode()), status=404, times=1)
+    with raises("REGISTRY_ERROR"):
+        await service.pull("a:1")
+    service.store.collect()
+    await service.pull("a:1")
+    assert registry.sent(LARGE_PATH) == len(LARGE)
+    with raises("REGISTRY_ERROR"):
+        await service.pull("b:1")
+    await service.delete("a:1")
+    assert blob_files(service.store) == []
+
+
 @pytest.fixture
 def hub(registry, monkeypatch):
     """A mirror of Hugging Face that holds the one model of a small catalog."""

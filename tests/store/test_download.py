@@ -37,6 +37,15 @@ def record(service):
     return service.store.blobs.folder / f"sha256-{digest(LARGE)[7:]}-partial.json"
 
 
+async def begun(service, registry):
+    """The lines of a pull whose five ranges have each got some bytes, and wait for the rest."""
+    registry.fail(LARGE_PATH, stall_after=1000)
+    lines = service.lines("m:1")
+    while (await anext(lines)).get("completed") != 5000:
+        pass
+    return lines
+
+
 async def assert_resumes(service, registry):
     saved = sum(part["completed"] for part in json.loads(record(service).read_bytes()))
     assert saved > 0 and "m:1" not in names(service.store)
@@ -105,10 +114,7 @@ async def test_a_stalled_registry(service, registry):
 
 @in_loop
 async def test_a_server_that_stops_halfway(service, registry):
-    registry.fail(LARGE_PATH, stall_after=1000)
-    lines = service.lines("m:1")
-    while (await anext(lines)).get("completed") != 5000:
-        pass
+    lines = await begun(service, registry)
     await service.models.close()
     with raises("INTERNAL", "pull again to resume"):
         _ = [line async for line in lines]
@@ -128,10 +134,7 @@ def no_writes_past(offset):
 
 @in_loop
 async def test_a_disk_that_fills_and_is_then_freed(service, registry):
-    registry.fail(LARGE_PATH, stall_after=1000)
-    lines = service.lines("m:1")
-    while (await anext(lines)).get("completed") != 5000:
-        pass
+    lines = await begun(service, registry)
     with no_writes_past(400_000), raises("STORAGE_ERROR", "free some space"):
         registry.heal()
         _ = [line async for line in lines]

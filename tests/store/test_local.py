@@ -98,6 +98,13 @@ def test_strangers_in_the_store_are_ignored_and_kept(store, tmp_path):
     assert not model.checkpoint.weights[0].exists()
 
 
+def test_a_manifest_that_was_renamed_by_hand_keeps_its_blobs(store, tmp_path):
+    model = store.add("a", stand_in(tmp_path))
+    (path := store.manifest_path(model.name)).rename(path.with_name("latest (old)"))
+    store.collect()
+    assert store.models() == [] and model.checkpoint.weights[0].exists()
+
+
 @pytest.mark.parametrize(("days", "kept"), [(0.5, {"temporary", "pull"}), (2, {"pull"}), (8, set())])
 def test_leftovers_are_cleared_in_time(store, tmp_path, days, kept):
     model = store.add("a", stand_in(tmp_path))
