@@ -31,6 +31,15 @@ async def stalled_pull(service, registry, name):
     return task
 
 
+async def stalled_beside_base(service, registry):
+    """A stalled pull of m:1, into a store that has base:1."""
+    registry.add_model("base:1")
+    await service.pull("base:1")
+    registry.add_model("m:1", LARGE)
+    registry.fail(LARGE_PATH, stall_after=20_000)
+    return await stalled_pull(service, registry, "m:1")
+
+
 @in_loop
 async def test_the_lines_of_a_pull_and_of_its_repeat(service, registry):
     data = registry.add_model("m:1", LARGE)
@@ -168,11 +177,7 @@ async def test_a_router_to_a_router_or_to_nothing_is_not_written(service, regist
 
 @in_loop
 async def test_a_second_pull_joins_and_other_writers_get_409(service, registry):
-    registry.add_model("base:1")
-    await service.pull("base:1")
-    registry.add_model("m:1", LARGE)
-    registry.fail(LARGE_PATH, stall_after=20_000)
-    first = await stalled_pull(service, registry, "m:1")
+    first = await stalled_beside_base(service, registry)
     second = service.lines("M:1")
     assert await anext(second) == {"status": "pulling manifest"}
     for write in (service.create("m:1", "base:1"), service.copy("base:1", "m:1"), service.delete("m:1")):
@@ -240,12 +245,8 @@ async def test_names_that_share_a_blob_have_one_writer(service, registry, first_
 
 @in_loop
 async def test_a_delete_spares_the_blobs_that_a_running_pull_needs(service, registry):
-    registry.add_model("old:1")
-    await service.pull("old:1")
-    registry.add_model("m:1", LARGE)
-    registry.fail(LARGE_PATH, stall_after=20_000)
-    pull = await stalled_pull(service, registry, "m:1")
-    await service.delete("old:1")
+    pull = await stalled_beside_base(service, registry)
+    await service.delete("base:1")
     registry.heal()
     await pull
     assert names(service.store) == ["m:1"] and len(registry.seen(registry.path_of(b"tokenizer"))) == 1
