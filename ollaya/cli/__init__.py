@@ -73,7 +73,8 @@ def _parsers(wanted: str | None = None) -> tuple[ArgumentParser, dict[str, Argum
 def _parse(argv: list[str]) -> Namespace:
     name = argv[0] if argv else ""
     root, commands = _parsers(name)
-    if "--keepalive" in argv[:-1]:  # argparse would take the value `-5m` for an option
+    options = argv[: argv.index("--")] if "--" in argv else argv
+    if "--keepalive" in options[:-1]:  # argparse would take the value `-5m` for an option
         at = argv.index("--keepalive")
         argv[at : at + 2] = [f"--keepalive={argv[at + 1]}"]
     command = commands.get(name)

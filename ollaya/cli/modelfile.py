@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya.cli import files
+from ollaya.cli import files, questions
 from ollaya.decisions.compute import PRECISIONS
 from ollaya.decisions.errors import OllayaError, refused
-from ollaya.decisions.validation import parse_questions
 
 DIRECTIVES = ("FROM", "QUESTIONS", "CALIBRATION", "PARAMETER", "DESCRIPTION", "LICENSE", "FAMILY", "PROJECTOR")
 QUOTES = '"""'
@@ -118,8 +117,7 @@ def _apply(model: Modelfile, directive: _Directive, folder: Path) -> None:
         case "PROJECTOR":
             model.projector = files.resolve(bare, folder)
         case "QUESTIONS":
-            model.fields["questions"] = _json(directive, folder)
-            parse_questions(model.fields["questions"])
+            model.fields["questions"] = questions.checked(_json(directive, folder))
         case "CALIBRATION":
             model.fields["calibration"] = _json(directive, folder)
         case "PARAMETER":

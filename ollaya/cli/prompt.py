@@ -37,6 +37,8 @@ def converse(session: Session) -> None:
                     return
             except OllayaError as error:
                 report(error)
+            except UnicodeDecodeError:
+                report(refused("that line is not valid text; check that the terminal's encoding matches LANG"))
             except KeyboardInterrupt:
                 note("\nUse Ctrl+D or /bye to leave.")
             except EOFError:

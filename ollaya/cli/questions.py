@@ -5,6 +5,7 @@ from typing import Any
 
 from ollaya.cli import files
 from ollaya.client import Client
+from ollaya.decisions.errors import OllayaError, refused
 
 HELP = "a JSON file (PATH or @PATH), inline JSON, or @- for standard input"
 STDIN = "@-"
@@ -24,8 +25,6 @@ def chosen(args: Namespace, client: Client) -> dict[str, Any] | None:
 
 def read(value: str) -> dict[str, Any]:
     """The questions that a --questions value gives. They are checked here, so that a slip costs no pull or load."""
-    from ollaya.decisions.validation import parse_questions
-
     if value == STDIN:
         name, text = "standard input", files.read_stdin()
     elif value.lstrip().startswith("{"):
@@ -33,6 +32,16 @@ def read(value: str) -> dict[str, Any]:
     else:
         path = files.resolve(value.removeprefix("@"))
         name, text = str(path), files.read_text(path)
-    questions = files.parse_object(text, name)
-    parse_questions(questions)
+    return checked(files.parse_object(text, name))
+
+
+def checked(questions: dict[str, Any]) -> dict[str, Any]:
+    from ollaya.decisions.validation import parse_questions
+
+    try:
+        parse_questions(questions)
+    except OllayaError:
+        if isinstance(inner := questions.get("questions"), dict) and "type" not in inner:
+            raise refused('this looks like a whole request; keep only the object under "questions"') from None
+        raise
     return questions

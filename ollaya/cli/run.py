@@ -58,7 +58,8 @@ def run(args: Namespace) -> None:
 
         converse(Session(args))
     else:
-        state = parse_state(" ".join(args.state) if args.state else _piped(), strict=args.state_json)
+        text = files.decode(files.encode(" ".join(args.state)), "the state") if args.state else _piped()
+        state = parse_state(text, strict=args.state_json)
         Session(args).ask(state)
 
 

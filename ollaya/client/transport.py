@@ -56,6 +56,7 @@ class Transport:
             self.base = address.url
             self.headers |= _proxy_headers(self.proxy)
         self.idle: list[HTTPConnection] = []  # `pop` and `append` are atomic, so threads may share it
+        self.pid = os.getpid()
 
     def close(self) -> None:
         with suppress(IndexError):
@@ -94,6 +95,8 @@ class Transport:
         self, method: str, path: str, body: dict[str, Any] | None, timeout: float | None
     ) -> Iterator[HTTPResponse]:
         payload = None if body is None else _encode(body)
+        if self.pid != os.getpid():  # after a fork, a shared socket would hand one process the other's answers
+            self.idle, self.pid = [], os.getpid()
         try:
             connection = self.idle.pop()
         except IndexError:
@@ -105,7 +108,7 @@ class Transport:
             yield response
         except BaseException as error:
             connection.close()
-            if isinstance(error, OSError | HTTPException):
+            if isinstance(error, OSError | HTTPException | UnicodeError):  # the last: a malformed host name
                 raise self._unreachable(error) from error
             raise
         finally:
@@ -182,7 +185,12 @@ def _proxy_for(address: Address) -> SplitResult | None:
     proxy = getproxies().get(address.scheme)
     if not proxy or proxy_bypass(f"{address.host}:{address.port}"):
         return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    with suppress(ValueError):
+        url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+        if url.scheme == "http" and url.hostname and url.port != 0:
+            return url
+    advice = f"set {address.scheme.upper()}_PROXY to http://host:port, or add {address.host} to NO_PROXY"
+    raise OllayaError("CONNECTION_FAILED", f"cannot use this proxy; {advice}")
 
 
 def _proxy_headers(proxy: SplitResult) -> dict[str, str]:

@@ -50,9 +50,12 @@ def test_a_server_that_cannot_start_says_why(absent):
     assert ran.err.startswith("Error: the server could not start: invalid OLLAYA_THREADS")
 
 
-def test_an_address_that_we_could_not_serve_is_not_started(absent):
-    ran = execute(absent.env | {"OLLAYA_HOST": f"https://127.0.0.1:{absent.port}"}, "list")
-    assert (ran.code, ran.err.startswith("Error: no answer from https://")) == (1, True)
+@pytest.mark.parametrize("host", ["https://127.0.0.1", "http://ollaya.invalid"])
+def test_an_address_that_we_could_not_serve_is_not_started(absent, host):
+    # The proxy is a closed port on loopback: the remote address is silent, and nothing leaves this machine.
+    env = {"OLLAYA_HOST": f"{host}:{absent.port}", "http_proxy": absent.url, "no_proxy": ""}
+    ran = execute(absent.env | env, "list")
+    assert (ran.code, ran.err.startswith(f"Error: no answer from {host}")) == (1, True)
     assert not (absent.home / ".ollaya/logs").exists()
 
 

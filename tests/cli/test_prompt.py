@@ -6,9 +6,11 @@ import shlex
 import stat
 
 import pexpect
+import psutil
 import pytest
 
 from tests.support.cli import OLLAYA, QUESTIONS, TIMEOUT
+from tests.support.server import eventually
 
 
 @pytest.fixture
@@ -52,6 +54,7 @@ def test_a_conversation(terminal, tmp_path):
     assert "\x1b[2J" in enter(child, "/clear")
 
     enter(child, '"""never finished', "... ")
+    eventually(lambda: psutil.Process(child.pid).status() == psutil.STATUS_SLEEPING)  # or readline misses the signal
     child.sendintr()
     child.expect_exact("/bye to leave")
     child.expect_exact(">>> ")

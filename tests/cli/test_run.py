@@ -147,6 +147,8 @@ def test_pictures_reach_the_model_in_order(ollaya_cli, stocked_server, tmp_path)
         (["--questions", "{'a': 1}", "x"], "", "not valid JSON: .* line 1, column 2"),
         (["--questions", '{"a": {"type": "maybe"}}', "x"], "", "questions.a: Input tag 'maybe'"),
         (["--questions", '{"\\u001b[2J": 1}', "x"], "", r"questions.\\x1b\[2J: "),
+        (["--questions", f'{{"state": "x", "questions": {INLINE}}}', "x"], "", "a whole request"),
+        (["caf\udce9"], "", "the state is not UTF-8"),
         (["--questions", "@-"], INLINE, "give the state as an argument"),
         (["--preset", "none", "x"], "", 'preset "none" not found'),
         (["--image", "none.png", "x"], "", "cannot read none.png"),

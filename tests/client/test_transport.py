@@ -5,6 +5,7 @@ import pickle
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -67,6 +68,21 @@ def test_calls_share_one_connection_and_follow_the_environment(monkeypatch):
             assert [client.version() for _ in range(3)] == ["9.9.9"] * 3
     assert len({request["peer"] for request in seen}) == 1
     assert (seen[0]["path"], seen[0]["Authorization"]) == ("/base/api/version", "Bearer secret")
+
+
+def test_a_forked_process_gets_a_connection_of_its_own():
+    script = """
+import os, sys, ollaya
+client = ollaya.Client(sys.argv[1])
+client.version()
+if os.fork():
+    os.wait()
+client.version()
+"""
+    with answering() as (host, seen):
+        subprocess.run([sys.executable, "-c", script, host], check=True)
+    parent, child, parent_again = (request["peer"] for request in seen)
+    assert parent == parent_again != child
 
 
 def test_a_connection_that_was_closed_while_idle_is_replaced():
@@ -176,5 +192,8 @@ def test_what_json_cannot_hold_is_refused(state):
 
 def test_bad_settings_are_named(monkeypatch):
     assert "OLLAYA_API_KEY" in failure(lambda: Client(api_key="a\r\nb: c")).message
+    for proxy in ("socks5://127.0.0.1:1", "127.0.0.1:port"):
+        monkeypatch.setenv("http_proxy", proxy)
+        assert "HTTP_PROXY" in failure(Client, "ollaya.invalid").message
     monkeypatch.setenv("OLLAYA_HOST", "localhost:99999")
     assert "OLLAYA_HOST" in failure(Client).message
