@@ -9,8 +9,10 @@ from __future__ import annotations
 import json
 import logging
 import os
+import socket
+import sys
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -33,11 +35,12 @@ OBJECT_STORE_BYTES = 256 << 20  # only chunks of text pass through it
 @contextmanager
 def start(address: str) -> Iterator[Any]:
     """Join the cluster at `address`, or start one on loopback that ends with the block. Yields the `ray` module."""
-    # Ray reads these when it is imported. The last, despite its name, keeps a cluster on loopback on every system.
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"  # Ray reads its variables when it is imported
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or it prints notes on Ray Data's own workings
+    os.environ["RAY_COLOR_PREFIX"] = "0"  # or it colours its notes in a log too
     if address == LOCAL:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only, on Linux too
+        os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's 15, a busy machine starves the job
     import ray
 
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -48,18 +51,32 @@ def start(address: str) -> Iterator[Any]:
     with mock.patch("ray._private.services.start_api_server", return_value=("", None)):
         try:
             ray.init(address, include_dashboard=False, **options)
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise OllayaError("CONNECTION_FAILED", f"cannot use Ray at {address}: {error}") from None
     try:
-        yield ray
+        with redirect_stdout(sys.stderr):  # where Ray's news of a dead worker belongs
+            yield ray
     finally:
         ray.shutdown()
 
 
-def score_on_ray(job: Job, address: str, settings: Settings) -> Generator[tuple[int, scoring.Results], None, None]:
-    """The results of each pending chunk, as soon as it is done."""
+def _check_address(address: str) -> None:
+    """Ray itself would keep trying a wrong address for many minutes."""
     if address.startswith("ray://"):
         raise unusable("Ray Data does not work over ray://. Run this on a node of the cluster, with --ray auto")
+    if address in (LOCAL, "auto"):
+        return
+    try:
+        host, _, port = address.rpartition(":")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, ValueError, OverflowError):
+        advice = "Give auto, or the HOST:PORT of the cluster's head"
+        raise OllayaError("CONNECTION_FAILED", f"no Ray cluster answers at {address}. {advice}") from None
+
+
+def score_on_ray(job: Job, address: str, settings: Settings) -> Generator[tuple[int, scoring.Results], None, None]:
+    """The results of each pending chunk, as soon as it is done."""
+    _check_address(address)
     spool = job.folder / "pending.jsonl"
     count = 0
     with spool.open("w", encoding="ascii") as file:

@@ -15,7 +15,7 @@ class Spool(Datasource):
     """One block for each line, read only as fast as the workers take them."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.path = path
 
     @property

@@ -68,4 +68,4 @@ def rows_to_test(predictions: Predictions, promise: Promise) -> int | None:
     rates, coverage = errors[hopeful] / accepted[hopeful], accepted[hopeful] / len(predictions.labels)
     spread = ndtri(promise.confidence) * math.sqrt(limit * (1 - limit)) + ndtri(POWER) * np.sqrt(rates * (1 - rates))
     answers = np.maximum((spread / (limit - rates)) ** 2, promise.fewest_answers)
-    return math.ceil((answers / coverage).min())
+    return math.ceil(float((answers / coverage).min()))

@@ -14,7 +14,7 @@ from ollaya import Client, OllayaError
 from ollaya.bulk import asking
 from ollaya.bulk.journal import open_journal
 from tests.support.cli import QUESTIONS, TIMEOUT
-from tests.support.server import eventually
+from tests.support.server import eventually, free_port
 from tests.support.tables import load, save
 
 ASK = ("--questions", json.dumps(QUESTIONS))
@@ -236,7 +236,7 @@ def test_a_full_queue_is_waited_out(monkeypatch):
 def test_ray_writes_the_local_file_although_a_worker_is_killed(ollaya_cli, monkeypatch):
     save(Path("in.csv"), tickets(20 * CHUNK) + [["x", state] for state in [*STATES, "", "x " * 70_000]])
     assert ollaya_cli("batch", "laya", "--input", "in.csv", "--output", "local.csv", *ASK).code == 1
-    monkeypatch.setenv("OLLAYA_HOST", "127.0.0.1:1")  # no server is needed, and none could start here
+    monkeypatch.setenv("OLLAYA_HOST", f"https://127.0.0.1:{free_port()}")  # no server there, and none is started
     with paused("ollaya.bulk.journal:Journal add", 1, "laya", *FILES, *ASK, "--ray") as driver:
         processes = driver.children(recursive=True)
         titles = {process: " ".join(process.cmdline()) for process in processes if process.is_running()}
@@ -259,8 +259,18 @@ def test_a_ray_worker_refuses_another_model_of_the_same_name(ollaya_cli):
     assert "not the one on this machine" in json.loads(reply)["error"]
 
 
-def test_ray_needs_the_model_in_the_store(ollaya_cli):
+@pytest.mark.parametrize(
+    ("model", "address", "message"),
+    [
+        ("absent", "local", 'model "absent:latest" not found, try pulling it first'),
+        ("laya", "127.0.0.1:{}", "no Ray cluster answers"),
+        ("laya", "no-port", "HOST:PORT"),
+        ("laya", "ray://127.0.0.1:{}", "--ray auto"),
+    ],
+)
+def test_what_cannot_run_on_ray_is_refused_before_it_starts(ollaya_cli, model, address, message):
     save(Path("in.csv"), tickets(1))
-    ran = ollaya_cli("batch", "absent", *FILES, *ASK, "--ray")
+    ran = ollaya_cli("batch", model, *FILES, "--preset", "triage", "--ray", address.format(free_port()))
     assert ran.code == 1
-    assert 'model "absent:latest" not found, try pulling it first' in ran.err
+    assert message in ran.err
+    assert list(Path().iterdir()) == [Path("in.csv")]
