@@ -9,7 +9,7 @@ from typing import Any
 from falcon.asgi import Request, Response
 
 from ollaya.api.connection import CallerLeft
-from ollaya.api.wire import read_object, while_connected
+from ollaya.api.wire import read_body, while_connected
 from ollaya.decisions import jsontext
 from ollaya.decisions.errors import OllayaError
 from ollaya.service.batch import decide_batch
@@ -39,7 +39,7 @@ class Deciding:
     ) -> dict[str, Any]:
         request = None
         try:
-            request = parse(Parser(await read_object(req), self._fleet.settings.registry))
+            request = parse(await read_body(req, self._fleet.settings.registry))
             request.arrived = req.context.arrived
             with while_connected(req):
                 return await decide(request)

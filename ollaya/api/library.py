@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from falcon.asgi import Request, Response
 
-from ollaya.api.wire import read_object, send_progress
+from ollaya.api.wire import read_body, send_progress
 from ollaya.decisions.jsontext import dumps
 from ollaya.service.decide import Decider
 from ollaya.service.requests import Parser
@@ -56,4 +56,4 @@ class Library:
         await self._presets.delete((await self._parser(req)).preset_name())
 
     async def _parser(self, req: Request) -> Parser:
-        return Parser(await read_object(req), self._fleet.settings.registry)
+        return await read_body(req, self._fleet.settings.registry)

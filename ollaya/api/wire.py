@@ -14,6 +14,7 @@ from falcon.asgi import Request, Response
 from ollaya.api.connection import Caller, CallerLeft
 from ollaya.decisions import jsontext
 from ollaya.decisions.errors import OllayaError
+from ollaya.service.requests import Parser
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,7 +36,7 @@ def while_connected(req: Request) -> Caller:
     return caller
 
 
-async def read_object(req: Request) -> dict[str, Any]:
+async def read_body(req: Request, registry: str | None) -> Parser:
     data = await _read_bytes(req)
     encoding = req.headers.get("content-encoding", "identity").lower()
     if encoding == "zstd":
@@ -50,7 +51,7 @@ async def read_object(req: Request) -> dict[str, Any]:
     body = jsontext.loads(data)
     if not isinstance(body, dict):
         raise OllayaError("INVALID_JSON", "request body must be a JSON object")
-    return body
+    return Parser(body, registry, len(data))
 
 
 async def _read_bytes(req: Request) -> bytes:

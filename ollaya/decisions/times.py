@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from datetime import UTC, datetime
+import time
 from decimal import Decimal
+from functools import lru_cache
 
 FOREVER = math.inf
 MAX_NANOSECONDS = 2**64 - 1
@@ -43,4 +44,10 @@ def _parse_text(text: str) -> Decimal:
 
 def instant(timestamp: float) -> str:
     """A Unix time as RFC 3339 in UTC, to the microsecond."""
-    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    seconds, microseconds = divmod(round(timestamp * 1e6), 10**6)
+    return f"{_to_the_second(seconds)}.{microseconds:06}Z"
+
+
+@lru_cache(maxsize=1)  # PERF: every decision prints the time
+def _to_the_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

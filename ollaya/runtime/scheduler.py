@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.settings import Settings
 from ollaya.decisions.times import FOREVER
 from ollaya.families.protocol import Model
+from ollaya.runtime.lease import Lease, Slot
 from ollaya.runtime.memory import room_for_models
 from ollaya.runtime.runner import Runner
 from ollaya.store.model import StoredModel
@@ -29,20 +29,6 @@ class Loaded(NamedTuple):
     model: StoredModel
     runner: Runner
     expires_at: float  # Unix time, or FOREVER
-
-
-@dataclass(eq=False)
-class Slot:
-    """A model from the first request for it until it is unloaded."""
-
-    model: StoredModel  # under the name last used for it
-    keep_alive: float = 0.0  # the newest request's
-    users: int = 0  # its leases, and its load while that lasts
-    idle_since: float = 0.0  # Unix time
-    timer: asyncio.TimerHandle | None = None
-    loading: asyncio.Task[Runner | OllayaError] | None = None
-    runner: Runner | None = None
-    ended: asyncio.Event = field(default_factory=asyncio.Event)  # its memory is back, or it never loaded
 
 
 class Scheduler:
@@ -62,22 +48,8 @@ class Scheduler:
         self._one_load = asyncio.Lock()
         self._released = asyncio.Event()
 
-    @asynccontextmanager
-    async def lease(self, model: StoredModel, keep_alive: float) -> AsyncIterator[tuple[Runner, int]]:
-        """The model's runner, which stays loaded meanwhile, and the nanoseconds waited for its load."""
-        slot = self._join(model, keep_alive)
-        try:
-            if slot.runner:
-                yield slot.runner, 0
-            else:
-                assert slot.loading
-                started = time.perf_counter_ns()
-                outcome = await asyncio.shield(slot.loading)  # a caller that leaves does not stop the load
-                if isinstance(outcome, OllayaError):
-                    raise OllayaError(outcome.code, outcome.message, outcome.detail)
-                yield outcome, time.perf_counter_ns() - started
-        finally:
-            self._release(slot)
+    def lease(self, model: StoredModel, keep_alive: float) -> Lease:
+        return Lease(self._join(model, keep_alive), self._release)
 
     async def unload(self, model: StoredModel) -> None:
         """Unload now and wait for the memory, or, if the model is busy, when its requests end."""

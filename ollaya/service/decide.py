@@ -98,8 +98,9 @@ class Decider:
         load_duration = reloads = 0
         while True:
             try:
-                async with self.fleet.scheduler.lease(model, self._keep_alive(request)) as (runner, waited):
-                    load_duration += waited
+                with self.fleet.scheduler.lease(model, self._keep_alive(request)) as lease:
+                    runner = await lease.runner()
+                    load_duration += lease.waited
                     result, eval_duration = await runner.run(ask, reading, request.batch or request)
                     return result, load_duration, eval_duration
             except NotStarted:

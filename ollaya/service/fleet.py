@@ -63,9 +63,9 @@ class Fleet:
         total = 0
         async for model in self.local_targets(named):
             model.check_supported()
-            with self.metrics.of[str(model.name)]:
-                async with self.scheduler.lease(model, keep_alive) as (_, waited):
-                    total += waited
+            with self.metrics.of[str(model.name)], self.scheduler.lease(model, keep_alive) as lease:
+                await lease.runner()
+            total += lease.waited
         return total
 
     async def unload(self, named: StoredModel) -> None:

@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from ollaya.decisions import jsontext
 from ollaya.decisions.answers import EXTRAS
 from ollaya.decisions.calibration import check_calibration
 from ollaya.decisions.compute import PRECISIONS
+from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.fits import check_fits
 from ollaya.decisions.issues import Issues, first
 from ollaya.decisions.questions import Content, Question
 from ollaya.decisions.times import parse_duration
-from ollaya.decisions.validation import check_questions
+from ollaya.decisions.validation import check_questions, parse_questions
 from ollaya.store.derive import Changes
 from ollaya.store.names import Name
 from ollaya.store.presets import is_preset_name
 
 MAX_STATES = 1024
 MAX_IMAGES = 256  # each model has a lower limit of its own
+MAX_REMEMBERED_BYTES = 32 * 1024
 
 Body = dict[str, Any]
 
-_parse_name = lru_cache(maxsize=64)(Name.parse)  # PERF: callers ask for the same few, and parsing is five regexes
+# PERF: callers send the same few names and questions again and again. A pass leaves the CPU's caches cold, so that
+# checking them anew would be a good part of what the server adds to a decision.
+_parse_name = lru_cache(maxsize=64)(Name.parse)
+
+
+@lru_cache(maxsize=64)
+def _valid_questions(text: bytes) -> Sequence[Question]:
+    return tuple(parse_questions(jsontext.loads(text)))
 
 
 @dataclass(eq=False, slots=True)
@@ -46,8 +57,9 @@ class Decision:
 class Parser:
     """Reads one body. What a check returns means something only once `issues.raise_any` has passed."""
 
-    def __init__(self, body: Body, registry: str | None) -> None:
-        self._body, self._registry, self._issues = body, registry, Issues()
+    def __init__(self, body: Body, registry: str | None, size: float = math.inf) -> None:
+        """`size` is the body's in bytes, where that is known."""
+        self._body, self._registry, self._size, self._issues = body, registry, size, Issues()
 
     def decide(self) -> Decision:
         body, model = self._body, self._name("model")
@@ -160,7 +172,14 @@ class Parser:
 
     def _questions(self) -> Sequence[Question]:
         raw = self._body.get("questions")
-        return () if raw is None else check_questions(self._issues, raw)
+        if raw is None:
+            return ()
+        if self._size <= MAX_REMEMBERED_BYTES:
+            try:
+                return _valid_questions(jsontext.dumps(raw))
+            except OllayaError:
+                pass  # check them again, to list their issues among the others
+        return check_questions(self._issues, raw)
 
     def _images(self) -> list[bytes]:
         images = self._optional(list, "images") or ()
