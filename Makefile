@@ -39,6 +39,8 @@ neon:
 	$(ARM) -c csrc/kernels.c -o build/neon/neon.o -DOL_ISA=neon
 	$(ARM) -c csrc/kernels.c -o build/neon/portable.o -DOL_ISA=portable -DOL_PORTABLE
 	$(ARM) -static tests/native/kernels_check.c csrc/isa.c build/neon/*.o -lm -o build/neon/kernels_check
+	$(ARM) -static tests/native/sha256_check.c csrc/sha256.c -o build/neon/sha256_check
+	qemu-aarch64 -cpu max build/neon/sha256_check
 	qemu-aarch64 -cpu max build/neon/kernels_check
 	qemu-aarch64 -cpu cortex-a53 build/neon/kernels_check
 

@@ -1,10 +1,10 @@
 /* The kernels of the integer lowerings. kernels.c is built once per instruction set, and isa.c picks one.
  *
- * A row of `depth` values is quantised to 16 or 8 bits and read in 32-bit words. Every 256 words are a block with
- * a scale of its own. Activations are grouped in tiles of 12 rows, weights in panels of 32 output columns:
+ * A row of `depth` values is quantised to 16 or 8 bits and read in 32-bit words. Each block of words has a scale of
+ * its own. Activations are grouped in tiles of 12 rows, weights in panels of 32 output columns:
  *
  *   tile:   [chunks][12 rows][16 words], then [blocks][16] scales
- *   panel:  [words][32 columns],         then [blocks][32] scales, each followed by [32] sums of the integers
+ *   panel:  [words][32 columns],         then [blocks][32] scales, at 8 bits each followed by [32] sums of the integers
  *
  * A gated panel has 16 columns of each of its two matrices. Panels are the same on every instruction set.
  */
@@ -14,15 +14,27 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { OL_TILE = 12, OL_PANEL = 32, OL_CHUNK = 16, OL_BLOCK = 256, OL_LINE = 64, OL_RELATIVE_PADDING = 32 };
+enum { OL_TILE = 12, OL_PANEL = 32, OL_CHUNK = 16, OL_LONGEST_BLOCK = 256, OL_LINE = 64, OL_RELATIVE_PADDING = 32 };
 
 typedef enum { OL_IDENTITY, OL_GELU, OL_GELU_TANH, OL_RELU, OL_SILU, OL_TANH } ol_activation;
 
 static inline size_t ol_ceil(size_t n, size_t step) { return (n + step - 1) / step; }
 static inline size_t ol_min(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t ol_words(int bits, size_t depth) { return ol_ceil(depth * bits, 32 * OL_CHUNK) * OL_CHUNK; }
-static inline size_t ol_tile_bytes(size_t words) { return words * OL_TILE * 4 + ol_ceil(words, OL_BLOCK) * OL_LINE; }
-static inline size_t ol_panel_bytes(size_t words) { return (words + 2 * ol_ceil(words, OL_BLOCK)) * OL_PANEL * 4; }
+
+/* How rows of one depth are quantised. `block` is in words: a power of two from OL_CHUNK to OL_LONGEST_BLOCK. */
+typedef struct { int bits; size_t depth, block, words, blocks, trailer, tile_bytes, panel_bytes; } ol_format;
+
+static inline int ol_is_format(int64_t bits, int64_t block) {
+    return (bits == 8 || bits == 16) && block >= OL_CHUNK && block <= OL_LONGEST_BLOCK && !(block & (block - 1));
+}
+
+static inline ol_format ol_format_of(int bits, size_t block, size_t depth) {
+    size_t words = ol_ceil(depth * bits, 32 * OL_CHUNK) * OL_CHUNK, blocks = ol_ceil(words, block);
+    size_t trailer = bits == 8 ? 2 : 1; /* a panel's extra words, per block and column */
+    return (ol_format){bits, depth, block, words, blocks, trailer, words * OL_TILE * 4 + blocks * OL_LINE,
+                       (words + trailer * blocks) * OL_PANEL * 4};
+}
+
 static inline size_t ol_panels(size_t columns, int gated) { return ol_ceil(columns, gated ? OL_PANEL / 2 : OL_PANEL); }
 
 /* tiles = quantised x, or with `gain`, y = norm(x) and tiles = quantised y. x, y: [rows, depth]. */
@@ -30,8 +42,9 @@ typedef struct {
     uint8_t *tiles;
     float *y;
     const float *x, *gain, *bias;
-    size_t rows, depth;
-    int bits, rms;
+    ol_format format;
+    size_t rows;
+    int rms;
     float epsilon;
 } ol_quantize;
 
@@ -40,8 +53,9 @@ typedef struct {
     float *y;
     const uint8_t *tiles, *panels;
     const float *bias, *residual;
-    size_t rows, columns, words;
-    int bits, gated;
+    ol_format format;
+    size_t rows, columns;
+    int gated;
     ol_activation activation;
 } ol_product;
 
@@ -70,7 +84,7 @@ typedef struct {
 typedef struct {
     const char *name;
     /* w and, if gated, times: [columns, depth]. */
-    void (*pack)(uint8_t *panels, const float *w, const float *times, size_t columns, size_t depth, int bits);
+    void (*pack)(uint8_t *panels, const float *w, const float *times, size_t columns, const ol_format *format);
     void (*quantize)(const ol_quantize *job, size_t tile);
     /* Meanwhile `lines` cache lines from `ahead` are fetched. */
     void (*product)(const ol_product *job, size_t panel, size_t tile, const uint8_t *ahead, size_t lines);

@@ -17,7 +17,7 @@ typedef struct { ort_context *context; ort_status *failure; const node *node; te
 
 struct node {
     void (*run)(call *);
-    int64_t bits, columns, gated, activation, rms, heads, causal, window;
+    int64_t bits, block, columns, gated, activation, rms, heads, causal, window;
     float epsilon, scale;
 };
 
@@ -93,11 +93,12 @@ static void run_quantize(call *c) {
     tensor x = c->in[1], gain = c->in[2], bias = c->in[3];
     if (!require(c, absent_or(gain, x.width) && absent_or(bias, x.width), "the norm does not fit its input")) return;
     size_t tiles = ol_ceil(x.rows, OL_TILE);
+    ol_format format = ol_format_of(n->bits, n->block, x.width);
     ol_quantize job = {
-        .tiles = output(c, 0, tiles, ol_tile_bytes(ol_words(n->bits, x.width))),
+        .tiles = output(c, 0, tiles, format.tile_bytes),
         .y = gain.data ? output(c, 1, x.rows, x.width) : NULL,
-        .x = x.data, .gain = gain.data, .bias = bias.data, .rows = x.rows, .depth = x.width,
-        .bits = n->bits, .rms = n->rms, .epsilon = n->epsilon,
+        .x = x.data, .gain = gain.data, .bias = bias.data, .rows = x.rows, .format = format,
+        .rms = n->rms, .epsilon = n->epsilon,
     };
     share(c, quantize_unit, &job, tiles, 0);
 }
@@ -111,7 +112,7 @@ static void product_unit(const ol_kernels *kernels, const void *argument, size_t
     const product_plan *p = argument;
     size_t first = unit / (p->band * p->panels) * p->band, band = ol_min(p->band, p->tiles - first);
     size_t panel = (unit - first * p->panels) / band, tile = (unit - first * p->panels) % band;
-    size_t bytes = ol_panel_bytes(p->job.words), from = bytes / OL_LINE * tile / band, to = bytes / OL_LINE * (tile + 1) / band;
+    size_t bytes = p->job.format.panel_bytes, from = bytes / OL_LINE * tile / band, to = bytes / OL_LINE * (tile + 1) / band;
     const uint8_t *next = p->job.panels + (panel + 1) % p->panels * bytes;
     kernels->product(&p->job, panel, first + tile, next + from * OL_LINE, to - from);
 }
@@ -119,16 +120,16 @@ static void product_unit(const ol_kernels *kernels, const void *argument, size_t
 static void run_product(call *c) {
     const node *n = c->node;
     tensor x = c->in[1], tiles = c->in[2], panels = c->in[3], bias = c->in[4], residual = c->in[5];
-    size_t words = ol_words(n->bits, x.width);
+    ol_format format = ol_format_of(n->bits, n->block, x.width);
     product_plan p = {.tiles = ol_ceil(x.rows, OL_TILE), .panels = ol_panels(n->columns, n->gated)};
-    int fits = tiles.size == p.tiles * ol_tile_bytes(words) && panels.size == p.panels * ol_panel_bytes(words);
+    int fits = tiles.size == p.tiles * format.tile_bytes && panels.size == p.panels * format.panel_bytes;
     if (!require(c, fits && absent_or(bias, n->columns) && absent_or(residual, x.rows * n->columns), "the product's shapes differ"))
         return;
     p.band = p.tiles ? ol_ceil(p.tiles, ol_ceil(p.tiles, BAND)) : 1;
     p.job = (ol_product){
         .y = output(c, 0, x.rows, n->columns), .tiles = tiles.data, .panels = panels.data, .bias = bias.data,
-        .residual = residual.data, .rows = x.rows, .columns = n->columns, .words = words,
-        .bits = n->bits, .gated = n->gated, .activation = n->activation,
+        .residual = residual.data, .rows = x.rows, .columns = n->columns, .format = format,
+        .gated = n->gated, .activation = n->activation,
     };
     share(c, product_unit, &p, p.tiles * p.panels, 0);
 }
@@ -222,9 +223,9 @@ static int input_memory(const ort_operator *op, size_t i) { return 0; }
 static ort_status *create(const ort_operator *op, const ort_api *api, const ort_node *info, void **made) {
     node *n = *made = malloc(sizeof *n);
     if (!n) return ort->CreateStatus(ORT_FAIL, "out of memory");
-    *n = (node){.run = OF(op)->run, .bits = 16};
+    *n = (node){.run = OF(op)->run, .bits = 16, .block = OL_LONGEST_BLOCK};
 #define READ(type, field) ort->ReleaseStatus(ort->KernelInfoGetAttribute_##type(info, #field, &n->field)) /* may be absent */
-    READ(int64, bits), READ(int64, columns), READ(int64, gated), READ(int64, activation), READ(int64, rms);
+    READ(int64, bits), READ(int64, block), READ(int64, columns), READ(int64, gated), READ(int64, activation), READ(int64, rms);
     READ(int64, heads), READ(int64, causal), READ(int64, window), READ(float, epsilon), READ(float, scale);
     return NULL;
 }
@@ -234,7 +235,7 @@ static ort_status *compute(void *made, ort_context *context) {
     size_t count = 0;
     check(&c, ort->KernelContext_GetInputCount(context, &count));
     for (size_t i = 0; i < ol_min(count, MOST_INPUTS); i++) c.in[i] = input(&c, i);
-    if (require(&c, c.node->bits == 8 || c.node->bits == 16, "bits must be 8 or 16")) c.node->run(&c);
+    if (require(&c, ol_is_format(c.node->bits, c.node->block), "no such format")) c.node->run(&c);
     return c.failure;
 }
 

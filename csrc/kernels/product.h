@@ -2,53 +2,57 @@
 
 typedef struct { const uint8_t *next, *end; size_t step; } prefetch;
 
-/* out[rows][2 * LANES] += one block of the product. a, w, and their scales start at that block, row and column. */
-INLINE void multiply(float (*out)[OL_PANEL], const int32_t *a, const float *a_scales, const int32_t *w,
-                     const float *w_scales, size_t words, prefetch *ahead, int rows, int bits) {
-    sums s[OL_TILE][2];
-    UNROLL for (int r = 0; r < rows; r++) s[r][0] = s[r][1] = no_sums();
-    for (size_t chunk = 0; chunk < words / OL_CHUNK; chunk++, a += OL_TILE * OL_CHUNK) {
-        /* PERF: with few rows, memory is the limit. The next panel is fetched a little at a time, so it never stalls. */
-        for (size_t i = 0; i < ahead->step && ahead->next < ahead->end; i++, ahead->next += OL_LINE)
-            __builtin_prefetch(ahead->next, 0, 2);
-        _Pragma("GCC unroll 2") for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
-            vi left = load_words(w), right = load_words(w + LANES);
-            UNROLL for (int r = 0; r < rows; r++) {
-                vi word = a[r * OL_CHUNK + k] + (vi){0};
-                s[r][0] = dot(s[r][0], word, left, bits), s[r][1] = dot(s[r][1], word, right, bits);
-            }
-        }
-    }
-    UNROLL for (int j = 0; j < 2; j++) {
-        vf scales = load(w_scales + j * LANES);
-        vi excess = BIASED && bits == 8 ? load_words(w_scales + OL_PANEL + j * LANES) * 128 : (vi){0};
+/* s[rows][2] += one chunk of the product. */
+INLINE void multiply_chunk(sums (*s)[2], const int32_t *a, const int32_t *w, int rows, int bits) {
+    _Pragma("GCC unroll 2") for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
+        vi left = load_words(w), right = load_words(w + LANES);
         UNROLL for (int r = 0; r < rows; r++) {
-            vf sum = __builtin_convertvector(column_sums(s[r][j], bits) - excess, vf);
-            store(&out[r][j * LANES], fused(sum * scales, splat(a_scales[r]), load(&out[r][j * LANES])));
+            vi word = a[r * OL_CHUNK + k] + (vi){0};
+            s[r][0] = dot(s[r][0], word, left, bits), s[r][1] = dot(s[r][1], word, right, bits);
         }
     }
 }
 
+/* Adds to `out` the product of `rows` rows of a tile, from `row` on, and two vectors of a panel's columns. */
+INLINE void multiply(float (*out)[OL_PANEL], const int32_t *tile, const int32_t *panel, const ol_format *f, size_t row,
+                     size_t column, prefetch *ahead, int rows, int bits) {
+    const int32_t *a = tile + row * OL_CHUNK, *w = panel + column;
+    const float *a_scales = (const float *)(tile + f->words * OL_TILE) + row;
+    const float *w_scales = (const float *)(panel + f->words * OL_PANEL) + column;
+    const uint8_t *next = ahead->next;
+    for (size_t done = 0, words = f->words, block = f->block; done < words;) {
+        sums s[OL_TILE][2];
+        UNROLL for (int r = 0; r < rows; r++) s[r][0] = s[r][1] = no_sums();
+        for (size_t end = ol_min(done + block, words); done < end; done += OL_CHUNK) {
+            /* PERF: with few rows, memory is the limit. The next panel is fetched bit by bit, so that it never stalls. */
+            for (size_t i = 0; i < ahead->step && next < ahead->end; i++, next += OL_LINE) __builtin_prefetch(next, 0, 2);
+            multiply_chunk(s, a + done * OL_TILE, w + done * OL_PANEL, rows, bits);
+        }
+        UNROLL for (int j = 0; j < 2; j++) {
+            vf scales = load(w_scales + j * LANES);
+            vi excess = BIASED && bits == 8 ? load_words(w_scales + OL_PANEL + j * LANES) * 128 : (vi){0};
+            UNROLL for (int r = 0; r < rows; r++) {
+                float *y = &out[row + r][column + j * LANES];
+                vf sum = __builtin_convertvector(column_sums(s[r][j], bits) - excess, vf);
+                store(y, fused(sum * scales, splat(a_scales[r]), load(y)));
+            }
+        }
+        a_scales += 16, w_scales += f->trailer * OL_PANEL;
+    }
+    ahead->next = next;
+}
+
+/* A copy of `multiply` for each number of rows, so that its sums stay in registers. */
 INLINE void accumulate(float (*out)[OL_PANEL], const ol_product *job, size_t panel, size_t tile, size_t rows,
                        prefetch *ahead, int bits) {
     const int most = bits == 16 ? ROWS16 : ROWS8;
-    size_t words = job->words;
-    const int32_t *a = (const int32_t *)(job->tiles + tile * ol_tile_bytes(words));
-    const int32_t *w = (const int32_t *)(job->panels + panel * ol_panel_bytes(words));
-    for (size_t k = 0, block = 0; k < words; k += OL_BLOCK, block++)
-        for (size_t c = 0; c < OL_PANEL; c += 2 * LANES)
-            for (size_t r = 0; r < rows; r += most) {
-                const float *a_scales = (const float *)(a + words * OL_TILE) + block * 16 + r;
-                const float *w_scales = (const float *)(w + (words + 2 * block) * OL_PANEL) + c;
-#define ROWS(n)                                                                                                   \
-    case n:                                                                                                       \
-        if (n <= most)                                                                                            \
-            multiply((float (*)[OL_PANEL])(out[r] + c), a + k * OL_TILE + r * OL_CHUNK, a_scales,                 \
-                     w + k * OL_PANEL + c, w_scales, ol_min(OL_BLOCK, words - k), ahead, n, bits);                \
-        break;
-                switch (ol_min(most, rows - r)) {
-                    ROWS(1) ROWS(2) ROWS(3) ROWS(4) ROWS(5) ROWS(6) ROWS(7) ROWS(8) ROWS(9) ROWS(10) ROWS(11) ROWS(12)
-                }
+    const int32_t *a = (const int32_t *)(job->tiles + tile * job->format.tile_bytes);
+    const int32_t *w = (const int32_t *)(job->panels + panel * job->format.panel_bytes);
+#define ROWS(n) case n: if (n <= most) multiply(out, a, w, &job->format, r, c, ahead, n, bits); break;
+    for (size_t c = 0; c < OL_PANEL; c += 2 * LANES)
+        for (size_t r = 0; r < rows; r += most)
+            switch (ol_min(most, rows - r)) {
+                ROWS(1) ROWS(2) ROWS(3) ROWS(4) ROWS(5) ROWS(6) ROWS(7) ROWS(8) ROWS(9) ROWS(10) ROWS(11) ROWS(12)
             }
 }
 
@@ -77,9 +81,9 @@ static void product(const ol_product *job, size_t panel, size_t tile, const uint
     _Alignas(OL_LINE) float out[OL_TILE][OL_PANEL];
     for (size_t r = 0; r < rows; r++)
         UNROLL for (size_t c = 0; c < OL_PANEL; c += LANES) store(&out[r][c], splat(0));
-    size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, job->bits == 16 ? ROWS16 : ROWS8);
-    prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines, passes * job->words / OL_CHUNK)};
-    if (job->bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16);
+    size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, job->format.bits == 16 ? ROWS16 : ROWS8);
+    prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines, passes * job->format.words / OL_CHUNK)};
+    if (job->format.bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16);
     else accumulate(out, job, panel, tile, rows, &ahead, 8);
 
     if (job->activation == OL_IDENTITY) finish(out, job, at, column, rows, count, OL_IDENTITY);

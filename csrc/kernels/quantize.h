@@ -1,6 +1,6 @@
 /* Rows of floats to tiles and panels. Activations and weights go through the same `quantize_block`. */
 
-enum { MOST_VALUES = OL_BLOCK * 4 }; /* in a block */
+enum { MOST_VALUES = OL_LONGEST_BLOCK * 4 }; /* in a block */
 
 /* Two blocks of this length have a dot product under 2^31 (Cauchy-Schwarz), with room for the rounding. */
 #define LONGEST16 46200.0f
@@ -69,14 +69,14 @@ INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t 
 }
 
 /* Block `block` of the row x: [depth]. */
-static float quantize_part(uint8_t *out, size_t stride, const float *x, size_t depth, size_t block, int bits, int bias) {
-    size_t first = block * OL_BLOCK * 32 / bits, words = ol_min(OL_BLOCK, ol_words(bits, depth) - block * OL_BLOCK);
-    if (bits == 16) return quantize_block(out, stride, x + first, depth - first, words, 16, 0);
-    return quantize_block(out, stride, x + first, depth - first, words, 8, bias);
+static float quantize_part(uint8_t *out, size_t stride, const float *x, const ol_format *f, size_t block, int bias) {
+    size_t done = block * f->block, words = ol_min(f->block, f->words - done);
+    if (f->bits == 16) return quantize_block(out, stride, x + 2 * done, f->depth - 2 * done, words, 16, 0);
+    return quantize_block(out, stride, x + 4 * done, f->depth - 4 * done, words, 8, bias);
 }
 
 static void normalize(float *y, const float *x, const ol_quantize *job) {
-    size_t n = job->depth;
+    size_t n = job->format.depth;
     vf sum = {0}, squares = {0};
     if (!job->rms)
         for (size_t i = 0; i < n; i += LANES) sum += load_some(x + i, n - i);
@@ -93,34 +93,33 @@ static void normalize(float *y, const float *x, const ol_quantize *job) {
 }
 
 static void quantize(const ol_quantize *job, size_t tile) {
-    size_t words = ol_words(job->bits, job->depth);
-    uint8_t *out = job->tiles + tile * ol_tile_bytes(words);
-    float *scales = (float *)(out + words * OL_TILE * 4);
+    const ol_format *f = &job->format;
+    uint8_t *out = job->tiles + tile * f->tile_bytes;
+    float *scales = (float *)(out + f->words * OL_TILE * 4);
     for (size_t r = 0; r < ol_min(OL_TILE, job->rows - tile * OL_TILE); r++) {
-        size_t at = (tile * OL_TILE + r) * job->depth;
+        size_t at = (tile * OL_TILE + r) * f->depth;
         if (job->gain) normalize(job->y + at, job->x + at, job);
         const float *row = (job->gain ? job->y : job->x) + at;
-        for (size_t block = 0; block * OL_BLOCK < words; block++) {
-            uint8_t *first = out + block * OL_BLOCK * OL_TILE * 4 + r * OL_LINE;
-            scales[block * 16 + r] = quantize_part(first, OL_TILE * OL_LINE, row, job->depth, block, job->bits, -128 * BIASED);
+        for (size_t block = 0; block < f->blocks; block++) {
+            uint8_t *first = out + block * f->block * OL_TILE * 4 + r * OL_LINE;
+            scales[block * 16 + r] = quantize_part(first, OL_TILE * OL_LINE, row, f, block, -128 * BIASED);
         }
     }
 }
 
 /* `panels` is zeroed beforehand. */
-static void pack(uint8_t *panels, const float *w, const float *times, size_t columns, size_t depth, int bits) {
-    size_t words = ol_words(bits, depth), each = times ? OL_PANEL / 2 : OL_PANEL;
+static void pack(uint8_t *panels, const float *w, const float *times, size_t columns, const ol_format *f) {
+    size_t each = times ? OL_PANEL / 2 : OL_PANEL;
     for (size_t column = 0; column < columns; column++)
         for (size_t half = 0; half < (times ? 2 : 1); half++) {
-            int32_t *lane = (int32_t *)(panels + column / each * ol_panel_bytes(words)) + half * each + column % each;
-            for (size_t block = 0; block * OL_BLOCK < words; block++) {
-                int32_t q[OL_BLOCK], sum = 0;
-                float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * depth, depth, block, bits, 0);
-                size_t count = ol_min(OL_BLOCK, words - block * OL_BLOCK);
-                for (size_t i = 0; i < count; i++) lane[(block * OL_BLOCK + i) * OL_PANEL] = q[i];
-                for (size_t i = 0; bits == 8 && i < count * 4; i++) sum += ((const signed char *)q)[i];
-                memcpy(&lane[(words + 2 * block) * OL_PANEL], &scale, sizeof scale);
-                lane[(words + 2 * block + 1) * OL_PANEL] = sum;
+            int32_t *lane = (int32_t *)(panels + column / each * f->panel_bytes) + half * each + column % each;
+            for (size_t block = 0, done = 0; block < f->blocks; block++, done += f->block) {
+                int32_t q[OL_LONGEST_BLOCK], *trailer = lane + (f->words + f->trailer * block) * OL_PANEL;
+                float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * f->depth, f, block, 0);
+                size_t words = ol_min(f->block, f->words - done);
+                for (size_t i = 0; i < words; i++) lane[(done + i) * OL_PANEL] = q[i];
+                memcpy(trailer, &scale, sizeof scale);
+                for (size_t i = 0; f->bits == 8 && i < words * 4; i++) trailer[OL_PANEL] += ((const signed char *)q)[i];
             }
         }
 }

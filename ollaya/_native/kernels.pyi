@@ -10,8 +10,10 @@ def selected() -> str: ...
 def select(name: str) -> None:
     """Only while no graph is running. `OLLAYA_ISA` does this at import."""
 
-def packed_size(bits: int, columns: int, depth: int, gated: bool) -> int: ...
-def pack(bits: int, weight: NDArray[np.float32], times: NDArray[np.float32] | None = None) -> NDArray[np.uint8]:
+def packed_size(bits: int, block: int, columns: int, depth: int, gated: bool) -> int: ...
+def pack(
+    bits: int, block: int, weight: NDArray[np.float32], times: NDArray[np.float32] | None = None
+) -> NDArray[np.uint8]:
     """A `[columns, depth]` matrix, or a gated pair of them, as the panels of `csrc/kernels.h`."""
 
 def spin(bits: int, rounds: int) -> float:

@@ -12,15 +12,18 @@ from libc.stdint cimport uint8_t
 cdef extern from "kernels.h" nogil:
     enum: OL_RELATIVE_PADDING
 
+    ctypedef struct ol_format:
+        size_t panel_bytes
+
     ctypedef struct ol_kernels:
         const char *name
-        void (*pack)(uint8_t *, const float *, const float *, size_t, size_t, int) noexcept nogil
+        void (*pack)(uint8_t *, const float *, const float *, size_t, const ol_format *) noexcept nogil
         double (*spin)(int, size_t) noexcept nogil
 
     const ol_kernels *ol_supported(size_t index)
     const ol_kernels *ol_selected
-    size_t ol_words(int bits, size_t depth)
-    size_t ol_panel_bytes(size_t words)
+    bint ol_is_format(int bits, int block)
+    ol_format ol_format_of(int bits, size_t block, size_t depth)
     size_t ol_panels(size_t columns, int gated)
 
 
@@ -45,23 +48,24 @@ def select(name):
     ol_selected = ol_supported(supported().index(name))
 
 
-def packed_size(int bits, size_t columns, size_t depth, bint gated):
-    if bits != 8 and bits != 16:
-        raise ValueError("bits must be 8 or 16")
-    return ol_panels(columns, gated) * ol_panel_bytes(ol_words(bits, depth))
+def packed_size(int bits, int block, size_t columns, size_t depth, bint gated):
+    if not ol_is_format(bits, block):
+        raise ValueError(f"there is no format of {bits} bits in blocks of {block} words")
+    return ol_panels(columns, gated) * ol_format_of(bits, block, depth).panel_bytes
 
 
-def pack(int bits, const float[:, ::1] weight not None, const float[:, ::1] times=None):
+def pack(int bits, int block, const float[:, ::1] weight not None, const float[:, ::1] times=None):
     cdef size_t columns = weight.shape[0], depth = weight.shape[1]
     if times is not None and (times.shape[0], times.shape[1]) != (columns, depth):
         raise ValueError("a gated pair of matrices must have one shape")
-    packed = np.zeros(packed_size(bits, columns, depth, times is not None), np.uint8)
+    packed = np.zeros(packed_size(bits, block, columns, depth, times is not None), np.uint8)
     cdef uint8_t[::1] panels = packed
+    cdef ol_format format = ol_format_of(bits, block, depth)
     cdef const float *second = NULL
     if times is not None:
         second = &times[0, 0]
     with nogil:
-        ol_selected.pack(&panels[0], &weight[0, 0], second, columns, depth, bits)
+        ol_selected.pack(&panels[0], &weight[0, 0], second, columns, &format)
     return packed
 
 

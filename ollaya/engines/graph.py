@@ -65,6 +65,7 @@ class Graph(ABC):
     def __init__(self, weights: Weights, precision: str, data: BinaryIO | None) -> None:
         self.weights = weights
         self.precision = precision
+        self.delicate = False  # set it for layers whose rounding errors the network magnifies
         self._data = data
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []

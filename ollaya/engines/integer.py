@@ -7,7 +7,7 @@ in any batch and on any number of threads.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +19,25 @@ from ollaya.engines.weights import Tensor, Weights, broken
 ACTIVATIONS = (None, "gelu", "gelu_tanh", "relu", "silu", "tanh")  # in the order of `ol_activation`
 
 
+class Format(NamedTuple):
+    bits: int
+    block: int  # 32-bit words that share a scale. At 16 bits the rounding error grows as the root of this.
+
+
+USUAL = {"int16": Format(16, 256), "int8": Format(8, 256)}
+DELICATE = {"int16": Format(16, 16), "int8": Format(16, 256)}
+
+
 class IntegerGraph(Graph):
     def __init__(self, weights: Weights, precision: str, data: BinaryIO | None) -> None:
         super().__init__(weights, precision, data)
-        self._bits = int(precision.removeprefix("int"))
-        self._quantized: dict[Value, Value] = {}  # a norm quantises its result while that is still in the cache
+        # A norm quantises its result while that is still in the cache.
+        self._quantized: dict[tuple[Value, Format], Value] = {}
         self._lanes = self.input("lanes")
+
+    @property
+    def _format(self) -> Format:
+        return (DELICATE if self.delicate else USUAL)[self.precision]
 
     def linear(
         self,
@@ -48,19 +61,20 @@ class IntegerGraph(Graph):
             matrices = [matrix.read() for matrix in (weight, times) if matrix]
             if not all(np.isfinite(matrix).all() for matrix in matrices):
                 raise broken("the checkpoint holds weights that are not finite numbers; save it again")
-            yield kernels.pack(self._bits, *map(np.ascontiguousarray, matrices))
+            yield kernels.pack(*self._format, *map(np.ascontiguousarray, matrices))
 
-        size = kernels.packed_size(self._bits, width, x.width, times is not None)
-        rows = self._quantized.get(x) or self.op("ollaya.Quantize", self._lanes, x, bits=self._bits)
+        size = kernels.packed_size(*self._format, width, x.width, times is not None)
+        form = self._format._asdict()
+        rows = self._quantized.get((x, self._format)) or self.op("ollaya.Quantize", self._lanes, x, **form)
         inputs = self._lanes, x, rows, self.external([size], np.uint8, packed()), offset, residual
-        sizes = {"bits": self._bits, "columns": width, "gated": int(times is not None)}
+        sizes = form | {"columns": width, "gated": int(times is not None)}
         return self.op("ollaya.Product", *inputs, width=width, activation=code, **sizes)
 
     def norm(self, x: Value, gain: Tensor, bias: Tensor | None = None, *, eps: float, rms: bool = False) -> Value:
         inputs = self._lanes, x, self.parameter(gain), self.parameter(bias) if bias else None
-        settings = {"bits": self._bits, "epsilon": float(eps), "rms": int(rms)}
+        settings = self._format._asdict() | {"epsilon": float(eps), "rms": int(rms)}
         rows, y = self.ops("ollaya.Norm", *inputs, outputs=2, width=x.width, **settings)
-        self._quantized[y] = rows
+        self._quantized[y, self._format] = rows
         return y
 
     def attention(self, q: Value, k: Value, v: Value, how: Attend) -> Value:

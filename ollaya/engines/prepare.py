@@ -18,7 +18,7 @@ from ollaya.engines.weights import Weights
 from ollaya.store.checkpoint import Checkpoint
 
 Describe = Callable[[Graph], None]
-CACHE_VERSION = 1  # raise it with any change to a network, a lowering or the packed layout
+CACHE_VERSION = 2  # raise it with any change to a network, a lowering or the packed layout
 GRAPH_FILE = "graph.onnx"
 
 
@@ -36,7 +36,7 @@ def prepare(describe: Describe, checkpoint: Checkpoint, precision: str, name: st
     folder = checkpoint.cache / f"{name}-{precision}-v{CACHE_VERSION}"
     if _is_whole(folder):
         return folder
-    draft = folder.with_suffix(".tmp")
+    draft = folder.with_suffix(".draft")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / "lock"):

@@ -60,6 +60,9 @@ def _encoder(g: Graph, config: Config, prefix: str, reads: bool) -> Value:
     kinds = _layer_kinds(config)
     for n, kind in enumerate(kinds):
         name, last = f"{prefix}.layers.{n}", reads and n == len(kinds) - 1
+        # ModernBERT-large's sixth layer turns a few tokens into attention sinks, by a switch so sharp that the rounding
+        # before it causes nearly all the large errors in a probability.
+        g.delicate = n < len(kinds) / 5
         y = _norm(g, config, x, f"{name}.attn_norm") if n else x
         matrices = g.weights.tensor(f"{name}.attn.Wqkv.weight", 3 * width, width).split(3)
         q, k, v = map(g.linear, (g.read(y) if last else y, y, y), matrices)
@@ -69,6 +72,7 @@ def _encoder(g: Graph, config: Config, prefix: str, reads: bool) -> Value:
         value, gate = g.weights.tensor(f"{name}.mlp.Wi.weight", 2 * inner, width).split(2)
         y = g.linear(_norm(g, config, x, f"{name}.mlp_norm"), value, activation="gelu", times=gate)
         x = g.dense(y, f"{name}.mlp.Wo", width, bias=False, residual=x)
+    g.delicate = False
     return _norm(g, config, x, f"{prefix}.final_norm")
 
 

@@ -32,12 +32,12 @@ static double layer_error(const ol_kernels *k, int bits, size_t rows, size_t dep
     float *x = noise(rows * depth, 3), *gain = noise(depth, 1), *normed = noise(rows * depth, 1), *y = noise(rows * columns, 1);
     float *w = noise(columns * depth, 1 / sqrt(depth)), *times = gated ? noise(columns * depth, 0.3 / sqrt(depth)) : NULL;
     float *bias = noise(columns, 1), *residual = bits == 32 ? NULL : noise(rows * columns, 1);
-    int width = bits == 8 ? 8 : 16;
-    size_t words = ol_words(width, depth), tiles = ol_ceil(rows, OL_TILE), panels = ol_panels(columns, gated);
-    uint8_t *a = zeros(tiles * ol_tile_bytes(words)), *b = zeros(panels * ol_panel_bytes(words));
-    k->pack(b, w, times, columns, depth, width);
-    for (size_t t = 0; t < tiles; t++) k->quantize(&(ol_quantize){a, normed, x, gain, NULL, rows, depth, width, 1, 0}, t);
-    ol_product job = {y, a, b, bias, residual, rows, columns, words, width, gated, OL_GELU};
+    ol_format f = ol_format_of(bits == 8 ? 8 : 16, rows % 2 ? OL_LONGEST_BLOCK : OL_CHUNK, depth);
+    size_t tiles = ol_ceil(rows, OL_TILE), panels = ol_panels(columns, gated);
+    uint8_t *a = zeros(tiles * f.tile_bytes), *b = zeros(panels * f.panel_bytes);
+    k->pack(b, w, times, columns, &f);
+    for (size_t t = 0; t < tiles; t++) k->quantize(&(ol_quantize){a, normed, x, gain, NULL, f, rows, 1, 0}, t);
+    ol_product job = {y, a, b, bias, residual, f, rows, columns, gated, OL_GELU};
     for (size_t p = 0; p < panels; p++)
         if (bits == 32) k->dense(&(ol_dense){y, normed, w, bias, rows, columns, depth, OL_GELU}, p);
         else for (size_t t = 0; t < tiles; t++) k->product(&job, p, t, b, 3);
@@ -107,7 +107,7 @@ int main(void) {
     const ol_kernels *k;
     for (size_t i = 0; (k = ol_supported(i)); i++) {
         for (size_t rows = 1; rows <= 14; rows++) {
-            size_t depth = depths[rows % 4], columns = 5 * rows;
+            size_t depth = depths[rows / 2 % 4], columns = 5 * rows;
             expect(k, "int16", rows, layer_error(k, 16, rows, depth, columns, rows % 3 == 0), 0.002);
             expect(k, "int8", rows, layer_error(k, 8, rows, depth, columns, rows % 3 == 0), 0.07);
             expect(k, "float", rows, layer_error(k, 32, rows, depth, columns, 0), 1e-5);

@@ -50,6 +50,18 @@ def test_parallel_rows_do_not_overflow(isa, precision):
     assert (abs(product(precision, x, x) - x @ x.T) <= TOLERANCE[precision] / 2 * lengths).all()
 
 
+@pytest.mark.parametrize(("precision", "gain"), [("int16", 3.5), ("int8", 30)])
+def test_a_delicate_layer_rounds_less(isa, precision, gain):
+    x, w = normal(30, 1030), normal(70, 1030)
+
+    def delicate(g, x):
+        g.delicate = True
+        return g.linear(x, tensor(w))
+
+    wanted = x.astype(float) @ w.T
+    assert np.std(run_graph(delicate, precision, x=x) - wanted) * gain < np.std(product(precision, x, w) - wanted)
+
+
 def test_int8_survives_an_outlier(isa):
     x, w = normal(4, 1024), normal(64, 1024) / 32
     x[:, 5], w[:, 5] = 200, 0  # plain int8 would step by 1.6, and lose most of the other values
