@@ -1,0 +1,40 @@
+"""The speed suite. Run it on an idle machine: `make bench`, or `python -m bench [PART…]`."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import fidelity, latency, machine, routines, serving
+from ollaya.engines.devices import default_threads
+from tests.support.paths import ROOT
+
+
+def script(name, python=sys.executable):
+    return lambda args: subprocess.run([python, "-m", f"bench.{name}"], cwd=ROOT, check=False)
+
+
+PARTS = {
+    "machine": machine.report,
+    "latency": latency.report,
+    "routines": routines.report,
+    "sha256": script("sha256"),
+    "pictures": script("pictures", ROOT / ".venv-peers/bin/python"),
+    "serving": serving.report,
+    "gguf": script("gguf"),
+    "grid": latency.report_grid,
+    "fidelity": fidelity.report,
+}
+
+parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+parser.add_argument("--threads", type=int, default=default_threads(), help="for us and for the peers")
+parser.add_argument("--device", default="cpu", help="cpu or cuda, for latency and grid")
+parser.add_argument("--data", type=Path, help="a folder of labelled sets, for fidelity")
+parser.add_argument("--chart", type=Path, help="where latency draws its chart, as SVG")
+args = parser.parse_args()
+if unknown := set(args.parts) - set(PARTS):
+    parser.error(f"no part is called {', '.join(unknown)}")
+for part in args.parts or PARTS:
+    print(f"\n## {part}", flush=True)
+    PARTS[part](args)

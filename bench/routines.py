@@ -1,0 +1,117 @@
+"""Each native routine beside NumPy, ONNX Runtime or plain Python."""
+
+import json
+import tempfile
+import timeit
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bench import machine
+from bench.harness import EXAMPLE, race, seconds, table
+from ollaya._native import calibration, jsonscan, scripts
+from ollaya.decisions.compute import Compute
+from ollaya.engines.graph import Attend
+from ollaya.engines.rows import bounds
+from ollaya.engines.session import open_session
+from ollaya.engines.weights import computed
+from ollaya.store.checkpoint import Checkpoint
+
+WIDTH, INNER, LAYERS = 1024, 4096, 12  # 200 MB at int16: as in a model, the weights come from memory
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def compiled(layer, precision, threads):
+    """A function that times `LAYERS` layers in a row."""
+
+    def describe(g):
+        x = g.input("x", np.float32, WIDTH)
+        for _ in range(LAYERS):
+            x = layer(g, x)
+        g.output("y", x)
+
+    with tempfile.TemporaryDirectory() as cache:
+        session = open_session(describe, Checkpoint({}, (), cache=Path(cache)), Compute("cpu", precision, threads))
+    return partial(seconds, session.run)
+
+
+def products(threads):
+    """Quantising the activations is part of our time."""
+    matrices = [normal(INNER, WIDTH) / WIDTH**0.5, normal(WIDTH, INNER) / INNER**0.5]
+    copies = [matrix.copy() for matrix in matrices * LAYERS]
+
+    def layer(g, x):
+        for matrix in matrices:
+            x = g.linear(x, computed(matrix.view, *matrix.shape))
+        return x
+
+    def with_numpy(x):
+        for matrix in copies:
+            x = x @ matrix.T
+
+    graphs = {precision: compiled(layer, precision, threads) for precision in ("int16", "int8", "fp32")}
+    weights, memory = 2 * WIDTH * INNER * LAYERS, machine.bandwidth(threads)
+    for rows in (1, 27, 330, 2000):
+        x, operations = normal(rows, WIDTH), 2 * rows * weights
+        runners = {precision: partial(run, {"x": x}) for precision, run in graphs.items()}
+        took = race(runners | {bits: partial(machine.spin_seconds, bits, threads) for bits in (16, 8)}, 10, most=30)
+        # Apart from the others, because its threads go on spinning.
+        took |= race({"numpy": partial(seconds, with_numpy, x)}, 2)
+        rates = [f"{operations / took[name] / 1e9:.0f}" for name in ("int16", "int8", "fp32", "numpy")]
+        shares = [f"{operations * took[bits] / took[f'int{bits}']:.0%}" for bits in (16, 8)]
+        yield [rows, *rates, *shares, f"{2 * weights / took['int16'] / memory:.0%}"]
+
+
+def operators(threads):
+    gain = computed(lambda: np.ones(WIDTH), WIDTH)
+    cases = {
+        "Attention, 5 rows of 66": ([66] * 5, lambda g, x: g.attention(x, x, x, Attend(16))),
+        "Attention, a row of 1,024": ([1024], lambda g, x: g.attention(x, x, x, Attend(16))),
+        "The same in a window of 64": ([1024], lambda g, x: g.attention(x, x, x, Attend(16, window=64))),
+        "LayerNorm of 330 rows; ours also quantises": ([330], lambda g, x: g.norm(x, gain, eps=1e-5)),
+    }
+    for name, (lengths, layer) in cases.items():
+        feeds = bounds(lengths) | {"x": normal(sum(lengths), WIDTH) / 2}
+        took = race({p: partial(compiled(layer, p, threads), feeds) for p in ("int16", "fp32")}, 3, most=50)
+        yield name, "ONNX Runtime", took["int16"] / LAYERS, took["fp32"] / LAYERS
+
+
+def small_routines():
+    logits, text, body = [0.5, -1.0, 2.0], "Der Drucker ist kaputt. " * 40, json.dumps([EXAMPLE] * 100).encode()
+
+    def with_numpy():
+        weights = np.exp((np.array(logits) - max(logits)) / 1.5)
+        return (3 * (weights / weights.sum()).max() - 1) / 2
+
+    cases = [
+        (
+            "Softmax and confidence",
+            "NumPy",
+            lambda: calibration.confidence(calibration.softmax(logits, 1.5)),
+            with_numpy,
+        ),
+        (
+            "Scripts of 960 characters",
+            "Python",
+            partial(scripts.count_letters, text),
+            lambda: Counter(ord(c) < 0x250 for c in text if c.isalpha()),
+        ),
+        ("Nesting of 56 kB of JSON", "json.loads", partial(jsonscan.measure, body), partial(json.loads, body)),
+    ]
+    for name, peer, *pair in cases:
+        yield name, peer, *(min(timeit.repeat(call, number=200)) / 200 for call in pair)
+
+
+def report(args):
+    rates = ["int16, Gop/s", "int8", "ONNX Runtime fp32", "NumPy fp32"]
+    table(["Rows", *rates, "int16 of peak", "int8 of peak", "int16 of bandwidth"], products(args.threads))
+    rows = [*operators(args.threads), *small_routines()]
+    table(
+        ["Routine", "Ours, µs", "Peer", "Peer, µs", "Speed-up"],
+        ([name, f"{a * 1e6:,.1f}", peer, f"{b * 1e6:,.1f}", f"{b / a:.1f}x"] for name, peer, a, b in rows),
+    )
