@@ -74,7 +74,7 @@ def json_records(path: Path) -> Iterator[tuple[int, dict[str, Cell]]]:
         if not line.strip():
             continue
         try:
-            record = json.loads(line, parse_constant=lambda _: None)  # NaN is how pandas writes an empty cell
+            record = json.loads(line, parse_constant=lambda name: None if name == "NaN" else float(name))
         except (ValueError, RecursionError) as error:
             raise unusable(f"{path}, line {number}: {getattr(error, 'msg', error)}. {rule}") from None
         if not isinstance(record, dict):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ollaya.cli import files, questions, tables
 from ollaya.cli.connection import connect, ensure_model
 from ollaya.cli.terminal import note, safe, waiting, warn
+from ollaya.decisions.errors import refused
 
 if TYPE_CHECKING:
     from ollaya.bulk.job import Job
@@ -85,17 +86,22 @@ def _on_server(args: Namespace) -> Backend:
     client = connect()
     given = questions.chosen(args, client)
     described = tables.describe(args.model, partial(ensure_model, client))
-    listed = {entry["name"]: entry["digest"] for entry in client.models()}
-    # A server with another default registry may list the model under another spelling.
-    digests = {name: listed.get(tables.canonical(name), info["modified_at"]) for name, info in described.items()}
+
+    def digests() -> dict[str, str]:
+        listed = {entry["name"]: entry["digest"] for entry in client.models()}
+        # A server with another default registry may list the model under another spelling.
+        return {name: listed.get(tables.canonical(name), info["modified_at"]) for name, info in described.items()}
 
     def scorer(job: Job) -> Generator[tuple[int, Results], None, None]:
         def decide(states: list[Any]) -> list[Any]:
             return patiently(lambda: client.decide_batch(args.model, states, job.plan.questions))
 
-        return ((first, score(decide, states)) for first, states in job.pending())
+        for first, states in job.pending():
+            yield first, score(decide, states)
+        if digests() != job.plan.digests:
+            raise refused(f"{args.model} was replaced during the run. Run the command again")
 
-    return given or tables.own_questions(info["questions"] for info in described.values()), digests, scorer
+    return given or tables.own_questions(info["questions"] for info in described.values()), digests(), scorer
 
 
 def _on_ray(args: Namespace) -> Backend:

@@ -78,12 +78,15 @@ def no_questions(model: str) -> Exception:
 
 def progress(title: str, total: int, done: int = 0) -> Any:
     """A bar with the rate and the time left. A log gets a line now and then instead."""
+    from shutil import get_terminal_size
+
     from tqdm import tqdm
 
     figures = "{n_fmt}/{total_fmt} rows, {rate_noinv_fmt}, {remaining} left"
     common: dict[str, Any] = {"desc": safe(title), "total": total, "initial": done, "unit": " rows", "smoothing": 0.05}
     if is_styled(sys.stderr):
-        return tqdm(**common, bar_format="{desc}: {percentage:3.0f}% ▕{bar}▏ " + figures, dynamic_ncols=True)
+        bar = "{desc}: {percentage:3.0f}% ▕{bar}▏ "
+        return tqdm(**common, bar_format=bar + figures, ncols=get_terminal_size().columns - 1, nrows=2)
     return tqdm(**common, bar_format="{desc}: " + figures, file=_Log(), mininterval=LOG_INTERVAL, miniters=1)
 
 

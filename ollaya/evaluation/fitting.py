@@ -46,16 +46,12 @@ def shuffled(rows: int) -> Ints:
 
 
 def choose_fit(logits: Floats, labels: Ints) -> Fit:
-    """No fit, a temperature, or a temperature with biases: each must earn its place in cross-validation."""
-    best: Fitter = no_fit
+    """No fit, a temperature, or a temperature with biases: whichever has the least loss in cross-validation."""
     # With one class, always giving that class would look perfect.
     if len(labels) < 2 * FOLDS or len(np.unique(labels)) < 2:
-        return best(logits, labels)
-    losses = cross_validate(best, logits, labels).losses
-    for fitter in (partial(optimise, biased=False), partial(optimise, biased=True)):
-        gains = losses - cross_validate(fitter, logits, labels).losses
-        if gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)):  # by more than one standard error
-            best, losses = fitter, losses - gains
+        return no_fit(logits, labels)
+    fitters: list[Fitter] = [no_fit, partial(optimise, biased=False), partial(optimise, biased=True)]
+    best = min(fitters, key=lambda fitter: float(cross_validate(fitter, logits, labels).losses.mean()))
     return best(logits, labels)
 
 

@@ -207,10 +207,15 @@ def test_a_changed_job_starts_again_and_says_so(ollaya_cli, client, part):
     assert Path("out.csv").read_bytes() == Path("fresh.csv").read_bytes()
 
 
-def test_an_input_that_changes_during_the_run_gives_no_output(ollaya_cli):
+@pytest.mark.parametrize("part", ["input", "model"])
+def test_a_change_during_the_run_gives_no_output(client, part):
     save(Path("in.csv"), tickets(5))
-    with paused("ollaya.bulk.journal:Journal add", 1, "laya", *FILES, *ASK) as process:
-        save(Path("in.csv"), [["id", "text"], *reversed(tickets(5)[1:])])
+    client.copy("laya:en", "changing")
+    with paused("ollaya.bulk.journal:Journal add", 1, "changing", *FILES, *ASK) as process:
+        if part == "input":
+            save(Path("in.csv"), [["id", "text"], *reversed(tickets(5)[1:])])
+        else:
+            client.copy("laya:multilingual", "changing")
         process.resume()
         assert process.wait(TIMEOUT) == 1
     assert not Path("out.csv").exists()
@@ -238,10 +243,12 @@ def test_ray_writes_the_local_file_although_a_worker_is_killed(ollaya_cli, monke
     assert ollaya_cli("batch", "laya", "--input", "in.csv", "--output", "local.csv", *ASK).code == 1
     monkeypatch.setenv("OLLAYA_HOST", f"https://127.0.0.1:{free_port()}")  # no server there, and none is started
     with paused("ollaya.bulk.journal:Journal add", 1, "laya", *FILES, *ASK, "--ray") as driver:
-        processes = driver.children(recursive=True)
-        titles = {process: " ".join(process.cmdline()) for process in processes if process.is_running()}
+        titles, addresses = {}, set()
+        for process in driver.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):  # idle workers come and go
+                titles[process] = " ".join(process.cmdline())
+                addresses |= {link.laddr.ip for link in process.net_connections()}
         assert not [title for title in titles.values() if "dashboard.py" in title]
-        addresses = {link.laddr.ip for process in titles for link in process.net_connections()}
         assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
         workers = [process for process, title in titles.items() if "MapBatches(Worker)" in title]
         assert workers

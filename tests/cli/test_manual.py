@@ -19,7 +19,7 @@ from tests.support.paths import ROOT
 BLOCK = re.compile(r"(?:as `(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w+)\n(?P<text>.*?)^```$", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["cli", "modelfile", "python", "mcp"])
+@pytest.mark.parametrize("page", ["cli", "modelfile", "python", "mcp", "calibration", "batch"])
 def test_the_examples_run(page, stocked_server, tmp_path):
     write_bart(tmp_path / "my-fine-tune")
     scripts = {"sh": "", "python": ""}
