@@ -28,7 +28,7 @@ from ollaya.decisions.settings import Settings
 from ollaya.engines.devices import default_threads
 
 LOCAL = "local"
-MOST_THREADS = 4  # a worker, by default: more processes with fewer threads each do more rows a second
+MOST_THREADS = 4  # a worker, by default, so that one fits on any node
 OBJECT_STORE_BYTES = 256 << 20  # only chunks of text pass through it
 
 

@@ -79,6 +79,8 @@ def _find_state(table: Table, names: Sequence[str]) -> dict[str, int]:
         return found
     for name in STATE_COLUMNS:
         if (position := table.find(name)) is not None:
+            if name == "state" and "text" in map(column_key, table.columns):  # "state" often holds open or closed
+                table.notes.append('the model reads the column "state". For the other, add --state-column text')
             return {name: position}
     if len(table.columns) > 1:
         raise unusable(f'{table.path} has no column "state" or "text". {listing}. Name one with --state-column')

@@ -97,6 +97,7 @@ def test_a_title_as_wide_as_the_table_is_left_out_with_a_note(read):
 def test_the_state_is_the_named_column_then_state_then_text(read):
     text = "subject,Text,state\nRefund,Hello,42\n,,\n,only text,\n"
     assert states(read(text)) == ["42", None]
+    assert "--state-column text" in read(text).notes[0]
     assert states(read(text, "SUBJECT")) == ["Refund", None]
     assert states(read(text, "text", "subject")) == [
         {"text": "Hello", "subject": "Refund"},
