@@ -22,12 +22,16 @@ static inline void ol_deal(ol_lanes *lanes, size_t threads, size_t units) {
     }
 }
 
-/* The next unit for `lane`, if any is left. `moved` starts at 0 and counts the ranges that it has found empty. */
-static inline int ol_take(ol_lanes *lanes, size_t lane, size_t *moved, size_t *unit) {
+/* The next units for `lane`, from `unit` up to `stop`, if any are left. `moved` starts at 0 and counts the ranges that
+ * it has found empty. PERF: an atomic step waits for every pending store, so it takes a share of what is left. */
+static inline int ol_take(ol_lanes *lanes, size_t lane, size_t *moved, size_t *unit, size_t *stop) {
     for (; *moved < lanes->count; ++*moved) {
         size_t i = (lane + *moved) % lanes->count, end = lanes->ranges[i].end;
-        if (atomic_load_explicit(&lanes->ranges[i].next, memory_order_relaxed) >= end) continue;
-        *unit = atomic_fetch_add_explicit(&lanes->ranges[i].next, 1, memory_order_relaxed);
+        size_t next = atomic_load_explicit(&lanes->ranges[i].next, memory_order_relaxed);
+        if (next >= end) continue;
+        size_t count = ol_ceil(end - next, 4);
+        *unit = atomic_fetch_add_explicit(&lanes->ranges[i].next, count, memory_order_relaxed);
+        *stop = ol_min(*unit + count, end);
         if (*unit < end) return 1;
     }
     return 0;

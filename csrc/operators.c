@@ -68,7 +68,8 @@ typedef struct { ol_lanes lanes; unit_of_work *work; const void *job; float *scr
 static void run_lane(void *argument, size_t lane) {
     shared *s = argument;
     float *scratch = s->floats ? s->scratch + lane * s->floats : NULL;
-    for (size_t moved = 0, unit; ol_take(&s->lanes, lane, &moved, &unit);) s->work(ol_selected, s->job, unit, scratch);
+    for (size_t moved = 0, unit, stop; ol_take(&s->lanes, lane, &moved, &unit, &stop);)
+        while (unit < stop) s->work(ol_selected, s->job, unit++, scratch);
 }
 
 static void share(call *c, unit_of_work *work, const void *job, size_t units, size_t scratch_floats) {
@@ -107,12 +108,13 @@ static void run_quantize(call *c) {
 
 typedef struct { ol_product job; size_t tiles, panels, band; } product_plan;
 
-/* A panel meets a band of tiles while it is in the L2 cache, and each of them fetches a share of the next panel. */
+/* A panel meets a band of tiles while it is in the L2 cache, and each row fetches a share of the next panel. */
 static void product_unit(const ol_kernels *kernels, const void *argument, size_t unit, float *scratch) {
     const product_plan *p = argument;
     size_t first = unit / (p->band * p->panels) * p->band, band = ol_min(p->band, p->tiles - first);
     size_t panel = (unit - first * p->panels) / band, tile = (unit - first * p->panels) % band;
-    size_t bytes = p->job.format.panel_bytes, from = bytes / OL_LINE * tile / band, to = bytes / OL_LINE * (tile + 1) / band;
+    size_t bytes = p->job.format.panel_bytes, rows = ol_min(band * OL_TILE, p->job.rows - first * OL_TILE);
+    size_t from = bytes / OL_LINE * tile * OL_TILE / rows, to = bytes / OL_LINE * ol_min((tile + 1) * OL_TILE, rows) / rows;
     const uint8_t *next = p->job.panels + (panel + 1) % p->panels * bytes;
     kernels->product(&p->job, panel, first + tile, next + from * OL_LINE, to - from);
 }

@@ -144,6 +144,12 @@ static void attention(const ol_attention *job, size_t row, size_t head, float *s
         fetch(w.values + j * wide, job->v + at, job, wide, -1, 1);
     }
     memset(w.keys + length * wide, 0, STRIP * wide * sizeof(float));
+    /* PERF: a short row waits mostly for its inputs, which another core wrote. This thread's next task is the next head. */
+    for (size_t j = 0; length <= 128 && head + 1 < job->heads && j < length; j++)
+        for (size_t d = 0, at = ((base + j) * job->heads + head + 1) * size; d < size; d += OL_LINE / sizeof(float)) {
+            __builtin_prefetch(job->k + at + d, 0, 2), __builtin_prefetch(job->v + at + d, 0, 2);
+            if (job->query_offsets == job->offsets) __builtin_prefetch(job->q + at + d, 0, 2);
+        }
 
     if (job->buckets) {
         const int64_t *bucket = job->buckets + job->reach;

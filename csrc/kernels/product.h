@@ -5,6 +5,10 @@ typedef struct { const uint8_t *next, *end; size_t step; } prefetch;
 /* s[rows][2] += one chunk of the product. */
 INLINE void multiply_chunk(sums (*s)[2], const int32_t *a, const int32_t *w, int rows, int bits) {
     _Pragma("GCC unroll 2") for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
+        if (LANES == 16) { /* PERF: from L2 to L1 ahead of use, worth 2 to 3% where the loop has load slots to spare */
+            __builtin_prefetch(w + 8 * OL_PANEL), __builtin_prefetch(w + 8 * OL_PANEL + LANES);
+            __builtin_prefetch(a + (2 * OL_CHUNK + k) * OL_TILE);
+        }
         vi left = load_words(w), right = load_words(w + LANES);
         UNROLL for (int r = 0; r < rows; r++) {
             vi word = a[r * OL_CHUNK + k] + (vi){0};
@@ -77,6 +81,7 @@ static void product(const ol_product *job, size_t panel, size_t tile, const uint
             __builtin_prefetch(job->y + at + r * job->columns + c, 0, 2);
             if (job->residual) __builtin_prefetch(job->residual + at + r * job->columns + c, 0, 2);
         }
+    if (job->bias) __builtin_prefetch(job->bias + column), __builtin_prefetch(job->bias + column + count - 1);
 
     _Alignas(OL_LINE) float out[OL_TILE][OL_PANEL];
     for (size_t r = 0; r < rows; r++)
