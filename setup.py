@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 
 # Fused multiply-adds are spelled out where they are wanted: the results must not depend on the optimiser.
 FLAGS = [os.environ.get("OLLAYA_OPTIMIZE", "-O3"), "-ffp-contract=off", "-fno-math-errno"]
-MACHINE = {"arm64": "aarch64", "AMD64": "x86_64"}.get(platform.machine(), platform.machine())
+MACHINE = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
 if sys.platform == "darwin":  # the kernels are built for one architecture, also by a universal Python
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 sys.path.insert(0, str(Path(__file__).parent))  # the man page is made from ollaya.cli.parser
