@@ -13,7 +13,7 @@ from falcon.asgi import Request, Response
 
 from ollaya.api.connection import Caller, CallerLeft
 from ollaya.decisions import jsontext
-from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.errors import MAX_BODY_BYTES, OllayaError
 from ollaya.service.requests import Parser
 
 if sys.version_info >= (3, 14):
@@ -23,7 +23,6 @@ else:
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = 8 * 1024 * 1024
 MAX_ZSTD_FRAMES = 64
 ERROR_HEADERS = {"UNAUTHORIZED": {"WWW-Authenticate": "Bearer"}, "QUEUE_FULL": {"Retry-After": "1"}}
 CALLER_LEFT = 499  # only the log sees it

@@ -28,6 +28,7 @@ STATUS = {
     "DIGEST_MISMATCH": 502,
     "QUEUE_FULL": 503,
 }
+MAX_BODY_BYTES = 8 * 1024 * 1024
 MAX_STATE_TOKENS = 65_536
 
 Issue = dict[str, Any]

@@ -8,7 +8,8 @@ import sys
 import psutil
 import pytest
 
-from ollaya.api.wire import MAX_BODY_BYTES, zstd
+from ollaya.api.wire import zstd
+from ollaya.decisions.errors import MAX_BODY_BYTES
 from tests.support.scripted import PRELUDE, Stage
 from tests.support.server import Server, eventually, receive
 
