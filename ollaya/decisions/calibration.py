@@ -13,6 +13,7 @@ DEFAULT_RANGE = (0.5, 5.0)
 LIMIT = 1e12  # no temperature, its inverse or a bias may pass this, so that no finite logit can overflow
 BUCKETS = {"2": 2, "3-5": 5, "6-10": 10, "11+": math.inf}  # each with the most options that it holds
 BUCKET_KEYS = [f"{kind}:{bucket}" for kind in TYPES for bucket in BUCKETS]
+REQUEST_KEYS = ("temperature", "temperature_by_options", "temperature_range")
 MAP_KIND = "von-entropy-length-v1"
 
 
@@ -45,10 +46,10 @@ class Calibration:
         return self._temperatures.get(f"{question.type}:{bucket}") or self._temperatures.get(question.type, 1.0)
 
 
-def check_calibration(issues: Issues, raw: Any) -> None:
-    """The `calibration` field of a create request."""
+def check_calibration(issues: Issues, raw: Any) -> dict[str, Any] | None:
+    """The `calibration` field of a create request, without the keys that are not checked here."""
     if not issues.given(dict, raw, ("calibration",)):
-        return
+        return None
     path = ("calibration", "temperature")
     if issues.given(list, by_type := raw.get("temperature"), path):
         issues.count(by_type, 0, len(TYPES), path)
@@ -67,6 +68,7 @@ def check_calibration(issues: Issues, raw: Any) -> None:
     path = ("calibration", "temperature_range")
     if issues.given(list, bounds := raw.get("temperature_range"), path) and not _is_range(bounds):
         issues.add(path, f"expected [low, high] with {1 / LIMIT:g} <= low <= high", "calibration")
+    return {key: value for key, value in raw.items() if key in REQUEST_KEYS and value is not None}
 
 
 def _is_range(bounds: Any) -> bool:

@@ -77,11 +77,15 @@ def too_many_options(question_id: str, question_type: str, options: int, model: 
     return invalid([issue(path, msg, "too_many_options", options=options, model=model)], "TOO_MANY_OPTIONS")
 
 
+def too_long(msg: str, *path: str | int, **ctx: int) -> OllayaError:
+    """A limit on tokens. Any that depends on the state must use this code, since a run over many rows survives it."""
+    return invalid([issue(path, msg, "input_too_long", **ctx)], "INPUT_TOO_LONG")
+
+
 def check_state_tokens(tokens: int) -> None:
     if tokens > MAX_STATE_TOKENS:
         msg = f"state is {tokens} tokens long; the limit is {MAX_STATE_TOKENS}"
-        problem = issue(["state"], msg, "input_too_long", max_tokens=MAX_STATE_TOKENS, tokens=tokens)
-        raise invalid([problem], "INPUT_TOO_LONG")
+        raise too_long(msg, "state", max_tokens=MAX_STATE_TOKENS, tokens=tokens)
 
 
 def check_request_tokens(tokens: int, limit: int) -> None:
@@ -90,7 +94,7 @@ def check_request_tokens(tokens: int, limit: int) -> None:
             f"the request needs at least {tokens} tokens evaluated; the limit is {limit} "
             "(OLLAYA_MAX_REQUEST_TOKENS); send fewer questions or a shorter state"
         )
-        raise invalid([issue(["state"], msg, "input_too_long", max_tokens=limit, tokens=tokens)], "INPUT_TOO_LONG")
+        raise too_long(msg, "state", max_tokens=limit, tokens=tokens)
 
 
 def missing_extra(extra: str, feature: str) -> OllayaError:

@@ -12,9 +12,10 @@ from typing import Any
 from ollaya.decisions.address import Address
 from ollaya.decisions.compute import PRECISIONS
 from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.hosts import check_registry
 from ollaya.decisions.times import FOREVER, parse_duration
 
-LOG_LEVELS = ("debug", "info", "warn", "warning", "error")
+LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +88,8 @@ def _key(text: str) -> str:
 
 
 def _registry(text: str) -> str:
-    text = text.lower().rstrip("/")
-    label = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-    if not re.fullmatch(rf"(https?://)?({label}(\.{label})*|\[[0-9a-f:.]+\])(:[0-9]+)?", text):
-        raise ValueError("expected [http(s)://]host[:port], with no path")
-    Address.parse(text)  # checks the port and an IPv6 address
-    return text
+    check_registry(text)
+    return text.lower().rstrip("/")
 
 
 def _device(text: str) -> str:

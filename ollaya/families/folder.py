@@ -20,13 +20,15 @@ def pickle_refused(name: str) -> OllayaError:
 
 def read_json(folder: Path, name: str, optional: bool = False) -> dict[str, Any]:
     try:
-        value = json.loads((folder / name).read_bytes())  # given bytes, json takes care of a byte-order mark
+        value = json.loads((folder / name).read_text("utf-8-sig"))
     except FileNotFoundError:
         if optional:
             return {}
         raise broken(f"the checkpoint has no {name}") from None
     except OSError as error:
         raise broken(f"cannot read {name}: {error.strerror}") from error
+    except UnicodeDecodeError:
+        raise broken(f"{name} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise broken(f"{name} is not valid JSON: {error}") from error
     if not isinstance(value, dict):

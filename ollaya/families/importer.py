@@ -9,6 +9,7 @@ from ollaya.engines.weights import broken
 from ollaya.families.folder import PICKLES, pickle_refused, read_json
 from ollaya.networks.config import one_of
 from ollaya.store.checkpoint import Source
+from ollaya.store.documents import encode
 
 _BY_MODEL_TYPE = {
     "bart": "nli",
@@ -37,6 +38,11 @@ def _inspect_folder(folder: Path, family: str | None, projector: Path | None) ->
     if projector is not None:
         raise broken("PROJECTOR goes with a .gguf file; remove it")
     source: Source = import_module(f"ollaya.families.{found}").inspect(folder)
+    for key, value in source.checkpoint.recipe["config"].items():  # all of it is stored, whether we read it or not
+        try:
+            encode({key: value})
+        except ValueError:
+            raise broken(f"config.json: {key!r} holds NaN, Infinity or a lone surrogate; change or remove it") from None
     return source
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import refused
 from ollaya.decisions.questions import Content, Question, as_text
 from ollaya.engines.llama.session import Session, unusable
 from ollaya.engines.llama.values import Tokens
@@ -41,8 +40,6 @@ class Instruct(NextTokenModel):
         self._opening = session.plain(QUESTION)
 
     def plan(self, ask: Ask) -> Job:
-        if ask.images:
-            raise refused(f"{ask.model} does not read images")
         next_token.check_options(ask, len(self._letters))
         state = self.cut_state(as_text(ask.state))
         prefix = (self._head + self._state_tokens(state.text),)

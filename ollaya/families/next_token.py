@@ -8,7 +8,6 @@ the same bits alone, among others and after any other request.
 from __future__ import annotations
 
 import itertools
-import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,9 +20,7 @@ from ollaya.decisions.errors import (
     MAX_STATE_TOKENS,
     check_request_tokens,
     check_state_tokens,
-    invalid,
-    issue,
-    refused,
+    too_long,
     too_many_options,
 )
 from ollaya.decisions.questions import Question
@@ -31,6 +28,7 @@ from ollaya.engines.llama.session import Session, open_session
 from ollaya.engines.llama.values import BATCH, Pixels, Tokens
 from ollaya.families import pictures
 from ollaya.families.folder import count_text
+from ollaya.families.letters import LETTERS
 from ollaya.families.protocol import Ask, Job, Logits
 from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
 
@@ -101,8 +99,7 @@ class NextTokenModel:
         # The margin keeps the count in the error exact for any state that is near the limit.
         if count := self._surely_over(text, MAX_STATE_TOKENS * 5 // 4):
             msg = f"state is at least {count} tokens long; the limit is {MAX_STATE_TOKENS}"
-            problem = issue(["state"], msg, "input_too_long", max_tokens=MAX_STATE_TOKENS, tokens=count)
-            raise invalid([problem], "INPUT_TOO_LONG")
+            raise too_long(msg, "state", max_tokens=MAX_STATE_TOKENS, tokens=count)
         tokens = self.session.plain(text)
         check_state_tokens(len(tokens))
         if len(tokens) <= self._max_state_tokens:
@@ -120,7 +117,7 @@ class NextTokenModel:
             f"this question does not fit in the {room} tokens that the context of {ask.model} has left "
             "after the state; shorten the question or the state"
         )
-        raise refused(msg, "questions", question.id)
+        raise too_long(msg, "questions", question.id, max_tokens=room)
 
     def _surely_over(self, text: str, limit: int) -> int:
         """A lower bound on the tokens of `text` if that passes `limit`, else 0. It stops reading at the limit."""
@@ -171,13 +168,12 @@ def new_job(ask: Ask, state: State, prefix: Prefix, suffix: Callable[[Ask, Quest
 
 def letter_labels(session: Session, most: int) -> dict[str, int]:
     """The first `most` of A to Z and AA to ZZ that are one token each, with their tokens."""
-    letters = string.ascii_uppercase
-    candidates = [*letters, *(first + second for first in letters for second in letters)]
-    usable = ((label, token) for label in candidates if (token := session.single(label)) is not None)
+    usable = ((label, token) for label in LETTERS if (token := session.single(label)) is not None)
     return dict(itertools.islice(usable, most))
 
 
 def check_options(ask: Ask, most: int) -> None:
+    """`most` is the number of labels that the vocabulary really has, which a recipe may overstate."""
     for question in ask.questions:
         if len(question.labels) > most:
             raise too_many_options(question.id, question.type, len(question.labels), ask.model)

@@ -18,6 +18,8 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 HEADER = SIGNATURE + b"\0\0\0\x0dIHDR"
 HEADER_BYTES = 33  # the signature and the whole IHDR chunk
 
+MAX_PIXELS = 16 * 1024 * 1024  # for a model that shrinks pictures itself
+
 PATCH = 16  # pixels along a side of one of Qwen's patches
 BLOCK = 2 * PATCH  # four patches make one token
 MIN_PIXELS = 65_536
@@ -35,6 +37,15 @@ def size(png: bytes) -> tuple[int, int]:
     if not width or not height:
         raise _damaged()
     return height, width
+
+
+def check_size(png: bytes, family: str) -> None:
+    """Refuse, from the header alone, a picture that a model of this family cannot take."""
+    height, width = size(png)
+    if family == "decider":
+        qwen_size(height, width)
+    elif height * width > MAX_PIXELS:
+        raise refused(f"an image is too large: {width}x{height}; scale it down to 16 megapixels")
 
 
 def decode(png: bytes, *, clip_deep_grey: bool = False) -> NDArray[np.uint8]:

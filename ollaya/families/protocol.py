@@ -48,7 +48,10 @@ class Model(Protocol):
     shares_passes: bool  # True only where sharing a pass with other states cannot change a bit
 
     def plan(self, ask: Ask) -> Job:
-        """Tokenise and check the model's limits, in memory that does not grow with rows x state length."""
+        """Tokenise and check the model's limits, in memory that does not grow with rows x state length.
+
+        The recipe's `max_options` and `max_images`, and the pictures' sizes, were checked before the load.
+        """
 
     def advance(self, jobs: Sequence[Job]) -> None:
         """Run one slice of bounded time and memory, and set `logits` on the jobs that it finishes.

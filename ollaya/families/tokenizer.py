@@ -32,10 +32,6 @@ class Tokenizer:
         check_state_tokens(len(ids))
         return ids
 
-    def encode_template(self, text: str) -> list[int]:
-        """The ids of our own text, in which control tokens count."""
-        return self._compiled.encode(text, add_special_tokens=False, padding=None, truncation=None).ids
-
     def decode(self, ids: list[int]) -> str:
         return self._compiled.decode(ids, skip_special_tokens=False)
 

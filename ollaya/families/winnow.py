@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import refused
+from ollaya.decisions.errors import refused, too_long
 from ollaya.decisions.questions import Content, Question
 from ollaya.engines.llama.session import Session, unusable
 from ollaya.engines.llama.values import BATCH, Pixels, Slot
@@ -27,7 +27,6 @@ THOUGHT = "<|channel>thought\n<channel|>"
 MAX_LEN = 8_192
 MAX_OPTIONS = 64
 MAX_IMAGES = 16
-MAX_PIXELS = 16 * 1024 * 1024
 MAX_IMAGE_POSITIONS = 1_120  # the projector shrinks a picture to this, unless one side would vanish
 
 _MAY_DIFFER = re.compile(r"\d{16}|NaN|Infinity")
@@ -38,27 +37,17 @@ class Winnow(NextTokenModel):
     def __init__(self, session: Session, recipe: dict[str, Any]) -> None:
         super().__init__(session, recipe)
         self._labels = next_token.letter_labels(session, recipe["max_options"])
-        self._max_images: int = recipe["max_images"]
         self._thought = THOUGHT if recipe["thought_marker"] else ""
 
     def plan(self, ask: Ask) -> Job:
         next_token.check_options(ask, len(self._labels))
-        sizes = self._picture_sizes(ask)
+        sizes = [Pixels(*pictures.size(png)) for png in ask.images]
         state = self.cut_state(quote(ask.state))
         prefix = self._prefix(ask, f"State:\n{state.text}\n", sizes)
         job = next_token.new_job(ask, state, prefix, self._suffix)
         for png in ask.images:
             pictures.decode(png)  # the costliest check comes last; the pixels are not kept while the job waits
         return job
-
-    def _picture_sizes(self, ask: Ask) -> list[Pixels]:
-        if len(ask.images) > self._max_images:
-            raise refused(f"{ask.model} reads at most {self._max_images} images, not {len(ask.images)}")
-        sizes = [Pixels(*pictures.size(png)) for png in ask.images]
-        for size in sizes:
-            if size.width * size.height > MAX_PIXELS:
-                raise refused(f"an image is too large: {size.width}x{size.height}; scale it down to 16 megapixels")
-        return sizes
 
     def _prefix(self, ask: Ask, state: str, sizes: list[Pixels]) -> Prefix:
         start = self.session.description.start
@@ -70,10 +59,11 @@ class Winnow(NextTokenModel):
         images = iter(ask.images)
         prefix = (start + first, *(_picture(next(images), part) if isinstance(part, Slot) else part for part in rest))
         if (needed := next_token.positions(prefix)) >= self.context_length:
-            raise refused(
+            msg = (
                 f"the images and the state take {needed} positions, and the context of {ask.model} holds "
                 f"{self.context_length}; send fewer or smaller images"
             )
+            raise too_long(msg, max_tokens=self.context_length, tokens=needed)
         return prefix
 
     def _suffix(self, ask: Ask, question: Question, prefix: Prefix) -> Suffix:

@@ -45,6 +45,7 @@ class Scheduler:
         self._open: dict[str, Slot] = {}  # by digest: those that new requests join
         self._resident: dict[Slot, Runner] = {}  # those loaded, whether open or only finishing their requests
         self._closing: set[Slot] = set()
+        self._abandoned: Runner | None = None  # the last one whose load timed out
         self._one_load = asyncio.Lock()
         self._released = asyncio.Event()
 
@@ -155,6 +156,7 @@ class Scheduler:
         """The error is returned and not raised, since every waiter may have left."""
         try:
             async with self._one_load:
+                await self._wait_for_abandoned(slot.model)
                 await self._make_room(slot.model.size)
                 slot.runner = self._resident[slot] = await self._start(slot.model)
                 return slot.runner
@@ -166,6 +168,18 @@ class Scheduler:
                 self._end(slot)
             self._release(slot)
 
+    async def _wait_for_abandoned(self, model: StoredModel) -> None:
+        """A load that timed out goes on taking memory and cores, so no other may start beside it."""
+        if self._abandoned:
+            ended, _ = await asyncio.wait([self._abandoned.closed], timeout=self._settings.load_timeout)
+            if not ended:
+                raise OllayaError(
+                    "MODEL_LOAD_FAILED",
+                    f"{model.name} cannot load while an earlier load that timed out is still running; "
+                    "try again later, or restart the server",
+                )
+            self._abandoned = None
+
     async def _start(self, model: StoredModel) -> Runner:
         name, started, limit = str(model.name), time.perf_counter(), self._settings.load_timeout
         runner = Runner(name, lambda: self._load_model(model))
@@ -174,6 +188,7 @@ class Scheduler:
                 await runner.loaded
         except TimeoutError:
             runner.close()  # native code cannot be interrupted: the thread frees the model when the load ends
+            self._abandoned = runner
             message = f"{name} did not load within {limit:g} s; try again, or raise OLLAYA_LOAD_TIMEOUT"
             log.error("%s", message)
             raise OllayaError("MODEL_LOAD_FAILED", message) from None

@@ -15,7 +15,7 @@ from ollaya.service.requests import Decision
 WINDOW = 64  # states in progress at once: enough to fill a pass, and a bound on memory
 MAX_ECHO_BYTES = 64 * 1024 * 1024  # of ids, labels and levels, which every state's answers repeat
 BYTES_PER_OPTION = 12  # its probability and punctuation
-LOAD_FAILURES = ("MODEL_LOAD_FAILED", "UNSUPPORTED_MODEL")
+LOAD_FAILURES = ("MODEL_LOAD_FAILED", "UNSUPPORTED_MODEL", "STORAGE_ERROR")
 
 
 async def decide_batch(decider: Decider, request: Decision) -> Response:

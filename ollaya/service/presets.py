@@ -9,12 +9,14 @@ from typing import Any
 from ollaya.decisions.errors import OllayaError, refused
 from ollaya.decisions.presets import BUILTIN
 from ollaya.decisions.times import instant
-from ollaya.store.presets import Preset, PresetFiles, is_preset_name
+from ollaya.store.presets import Preset, PresetFiles
 
 _BUILTIN = {name: Preset(name, preset["questions"], preset["description"]) for name, preset in BUILTIN.items()}
 
 
 class Presets:
+    """Names come checked, from a request's parser."""
+
     def __init__(self, root: Path) -> None:
         self._files = PresetFiles(root)
 
@@ -30,25 +32,17 @@ class Presets:
         return (await self._read(name)).questions
 
     async def create(self, name: str, questions: dict[str, Any], description: str | None = None) -> None:
-        _check(name)
         if name in _BUILTIN:
             raise refused(f'"{name}" is a built-in preset; choose another name', "name")
         await asyncio.to_thread(self._files.write, Preset(name, questions, description))
 
     async def delete(self, name: str) -> None:
-        _check(name)
         if name in _BUILTIN:
             raise OllayaError("FORBIDDEN", f'"{name}" is a built-in preset and cannot be deleted')
         await asyncio.to_thread(self._files.delete, name)
 
     async def _read(self, name: str) -> Preset:
-        _check(name)
         return _BUILTIN.get(name) or await asyncio.to_thread(self._files.read, name)
-
-
-def _check(name: str) -> None:
-    if not is_preset_name(name):
-        raise refused("a preset's name is 1 to 64 of a-z, 0-9, _ and -", "name")
 
 
 def _entry(preset: Preset, questions: object) -> dict[str, Any]:

@@ -40,14 +40,14 @@ class Layers(NamedTuple):
 def check_limits(model: StoredModel, ask: Ask) -> None:
     """What can be refused without loading the model."""
     if ask.images:
-        _check_images(ask, model.recipe.get("max_images", 0))
+        _check_images(ask, model.recipe["family"], model.recipe.get("max_images", 0))
     if most := model.recipe.get("max_options"):
         for question in ask.questions:
             if len(question.labels) > most:
                 raise too_many_options(question.id, question.type, len(question.labels), ask.model)
 
 
-def _check_images(ask: Ask, most: int) -> None:
+def _check_images(ask: Ask, family: str, most: int) -> None:
     if not most:
         raise refused(f"{ask.model} cannot read images; use a vision model")
     if len(ask.images) > most:
@@ -55,7 +55,7 @@ def _check_images(ask: Ask, most: int) -> None:
     from ollaya.families import pictures  # a server of text models never needs Pillow
 
     for image in ask.images:
-        pictures.size(image)
+        pictures.check_size(image, family)
 
 
 class Result(NamedTuple):

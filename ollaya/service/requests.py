@@ -95,11 +95,11 @@ class Parser:
         """The new model, its base, what differs, and whether to stream."""
         body, model, base = self._body, self._name("model"), self._name("from")
         self._questions()
-        check_calibration(self._issues, body.get("calibration"))
+        calibration = check_calibration(self._issues, body.get("calibration"))
         check_fits(self._issues, body.get("fits"))
         changes = Changes(
             questions=body.get("questions"),
-            calibration=body.get("calibration"),
+            calibration=calibration,
             fits=body.get("fits"),
             parameters=self._parameters(),
             license=self._license(),

@@ -51,6 +51,12 @@ def _check(base: StoredModel, changes: Changes) -> None:
         what = "a precision" if precision else "fits" if changes.fits else "a calibration"
         targets = ", ".join(map(str, base.router.targets))
         raise refused(f'"{base.name}" is a router and cannot take {what}; create from one of its targets: {targets}')
+    if base.fits and changes.fits is None and changes.calibration not in (None, base.calibration or {}):
+        raise refused(
+            f'"{base.name}" has fits that hold only for its present calibration; create from the model that it was '
+            'calibrated from and run `ollaya calibrate` again, or send "fits" too ([] drops them)',
+            "calibration",
+        )
     if precision and base.config["model_format"] == "gguf":
         raise refused("a GGUF model runs at the precision of its file; leave out the precision parameter")
 

@@ -12,6 +12,7 @@ from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.fits import check_fits
 from ollaya.decisions.issues import Issues
 from ollaya.decisions.validation import check_questions
+from ollaya.store.checkpoint import RECIPE_VERSION
 
 MAX_DOCUMENT = 4 << 20  # bytes
 MAX_LAYERS = 1024
@@ -30,6 +31,7 @@ def _optional(kind: str, **rules: Any) -> dict[str, Any]:
 
 
 _TEXT = {"type": "string"}
+_FLAG = {"type": "boolean"}
 _COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
 _DESCRIPTOR = _object(
     *("mediaType", "digest", "size"),
@@ -40,6 +42,15 @@ _DESCRIPTOR = _object(
     annotations=_optional("object", additionalProperties=_TEXT),
 )
 _CONFIG_TEXTS = ("parameter_size", "description", "source", "release_date", "engine", "layout", "parent_model")
+_LIMIT = _COUNT | {"minimum": 1}
+# What listings and requests read of a recipe. A fault in any other key fails the load.
+_RECIPE = _object(
+    **dict.fromkeys(("max_options", "max_len", "max_state_tokens"), _LIMIT),
+    **dict.fromkeys(("max_images", "head_max_len"), _COUNT),
+    **dict.fromkeys(("isolated_levels", "neutralize_none"), _FLAG),
+    special_tokens=_object(**dict.fromkeys(("cls", "sep", "pad", "mask"), _COUNT), mask_text=_TEXT),
+    config=_object(),
+)
 SCHEMAS: dict[str, dict[str, Any]] = {
     "manifest": _object(
         *("schemaVersion", "config", "layers"),
@@ -55,7 +66,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         languages=_optional("array", items=_TEXT),
         **dict.fromkeys(_CONFIG_TEXTS, _optional("string")),
     ),
-    "decision": _object(recipe={"type": "integer"}, family=_TEXT, outputs=_optional("array"), max_images=_COUNT),
+    "decision": _object(recipe={"type": "integer"}, family=_TEXT, outputs=_optional("array"))
+    | {"if": _object("recipe", recipe={"const": RECIPE_VERSION}), "then": _RECIPE},
     "calibration": _object(),
     "questions": _object(),
     "fits": {"type": "array"},

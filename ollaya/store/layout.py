@@ -26,6 +26,13 @@ def is_staged(name: Name) -> bool:
     return name.full.startswith(f"{STAGING}/")
 
 
+def check_format(root: Path) -> None:
+    """Call before changing a store."""
+    with suppress(FileNotFoundError):
+        if (root / "format").read_bytes().strip() != b"%d" % FORMAT:
+            raise OllayaError("STORAGE_ERROR", "a newer Ollaya wrote this store; upgrade to change it")
+
+
 def read_manifest(path: Path) -> Manifest:
     with path.open("rb") as file:
         return Manifest.parse(file.read(MAX_DOCUMENT + 1))
@@ -66,9 +73,7 @@ class Layout:
         """Held while a name changes or blobs are freed, and never while a large file is written."""
         self._locks.mkdir(parents=True, exist_ok=True)
         with self._lock.acquire(poll_interval=0.005):
-            with suppress(FileNotFoundError):
-                if (self.root / "format").read_bytes().strip() != b"%d" % FORMAT:
-                    raise OllayaError("STORAGE_ERROR", "a newer Ollaya wrote this store; upgrade to change it")
+            check_format(self.root)
             yield
 
     def blob_lock(self, digest: str) -> BaseFileLock:

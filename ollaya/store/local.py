@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -115,13 +115,6 @@ class Store(Layout):
                     move_durably(draft, self.blobs.path(digest))
                 self.publish(name, manifest, contents)
         self.collect()
-        return self.resolve(name)
-
-    def add_router(self, name: str | Name, routes: Mapping[str, str], default: str) -> StoredModel:
-        contents = Contents()
-        router = {"strategy": "script", "default": default, "routes": dict(routes)}
-        config = {"model_format": "router", "family": "laya"}
-        self.publish(self.name(name), contents.manifest(config, [], router=router), contents)
         return self.resolve(name)
 
     @contextmanager

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+
+from ollaya.decisions.hosts import check_registry, is_host, split_scheme
 
 DEFAULT_HOST = "ollaya.dev"
 DEFAULT_NAMESPACE = "library"
 
 _PART = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,79}")
-_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
-# No underscore: in a folder's name it stands for a colon.
-_HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[(?P<ipv6>[0-9a-f:.]+)\])(?::(?P<port>[0-9]{{1,5}}))?")
-_MAX_HOST = 255  # the longest name that a folder may have
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +27,14 @@ class Name:
     def parse(cls, text: str, registry: str | None = None, beside: Name | None = None) -> Name:
         """`registry` is OLLAYA_REGISTRY. A missing host or namespace is that of `beside`, when given."""
         default_scheme, default_host = check_registry(registry or DEFAULT_HOST)
-        scheme, rest = _split_scheme(text)
+        scheme, rest = split_scheme(text)
         *path, last = rest.split("/", 3)
         model, colon, tag = last.partition(":")
         tag = tag if colon else "latest"
         namespace = path[-1] if path else beside.namespace if beside else DEFAULT_NAMESPACE
         host = path[0] if len(path) == 2 else beside.host if beside else default_host
         well_formed = len(path) == 2 or (len(path) < 2 and not scheme)
-        if not (well_formed and _is_host(host) and all(map(_PART.fullmatch, (namespace, model, tag)))):
+        if not (well_formed and is_host(host) and all(map(_PART.fullmatch, (namespace, model, tag)))):
             shown = text if len(text) <= 600 else f"{text[:600]}…"
             raise ValueError(f'invalid model name "{shown}"; expected [host/][namespace/]model[:tag]')
         if not scheme:
@@ -72,28 +69,3 @@ class Name:
     @property
     def repository_url(self) -> str:
         return f"{self.scheme}://{self.host}/v2/{self.namespace}/{self.model}"
-
-
-def check_registry(text: str) -> tuple[str, str]:
-    """The scheme and host of an OLLAYA_REGISTRY value."""
-    scheme, host = _split_scheme(text)
-    host = host.rstrip("/")
-    if not _is_host(host):
-        raise ValueError(f'invalid registry "{text}"; expected [http(s)://]host[:port]')
-    return scheme or "https", host
-
-
-def _split_scheme(text: str) -> tuple[str, str]:
-    text = text.strip().lower()
-    scheme, _, rest = text.partition("://")
-    return (scheme, rest) if text.startswith(("http://", "https://")) else ("", text)
-
-
-def _is_host(host: str) -> bool:
-    match = _HOST.fullmatch(host) if len(host) <= _MAX_HOST else None
-    if match is None or not 0 < int(match["port"] or 1) < 65_536:
-        return False
-    try:
-        return not match["ipv6"] or ipaddress.IPv6Address(match["ipv6"]).version == 6
-    except ValueError:
-        return False

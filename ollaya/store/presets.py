@@ -12,6 +12,7 @@ from typing import Any
 from ollaya.decisions.errors import OllayaError
 from ollaya.store.documents import InvalidDocumentError, decode, encode
 from ollaya.store.files import storage_errors, write_atomically
+from ollaya.store.layout import check_format
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Preset:
 
 class PresetFiles:
     def __init__(self, root: Path) -> None:
-        self._folder = root / "presets"
+        self._root, self._folder = root, root / "presets"
 
     def read(self, name: str) -> Preset:
         path = self._path(name)
@@ -59,10 +60,12 @@ class PresetFiles:
     def write(self, preset: Preset) -> None:
         description = {} if preset.description is None else {"description": preset.description}
         with storage_errors(f'write preset "{preset.name}"'):
+            check_format(self._root)
             write_atomically(self._path(preset.name), encode(description | {"questions": preset.questions}))
 
     def delete(self, name: str) -> None:
         with storage_errors(f'delete preset "{name}"'):
+            check_format(self._root)
             try:
                 self._path(name).unlink()
             except FileNotFoundError:

@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ollaya.decisions.settings import Settings
 from ollaya.service.local import Local
 from tests.support.seeded import QUESTIONS, STATE
+from tests.support.stores import add_router
 
 RUSSIAN = "С меня дважды списали деньги"
 LONG = "the order is late " * 500 + "Please refund it."
@@ -195,7 +196,7 @@ def test_a_router_loads_each_target_once(server):
 
 
 def test_a_router_with_a_missing_target(server):
-    server.store.add_router("half", {"english": "laya:en", "multilingual": "gone"}, "english")
+    add_router(server.store, "half", {"english": "laya:en", "multilingual": "gone"}, "english")
     assert server.post("/api/decide", {"model": "half"}).ok()["model"] == "half:latest"
     missing = ask(server, model="half", state=RUSSIAN).json
     assert missing["error"] == 'model "gone:latest" not found, try pulling it first (routed from "half:latest")'
@@ -220,7 +221,7 @@ def test_keep_alive_shows_in_ps(server):
 
 def test_questions_come_from_the_first_source_that_has_them(server):
     create(server, "own:target", "laya:en", questions={"target": {"type": "noul"}})
-    server.store.add_router("own:bare", {"english": "own:target"}, "english")
+    add_router(server.store, "own:bare", {"english": "own:target"}, "english")
     create(server, "own:router", "own:bare", questions={"router": {"type": "noul"}})
     server.post("/api/presets/create", {"name": "own", "questions": {"preset": {"type": "noul"}}}).ok()
 

@@ -12,6 +12,7 @@ from ollaya.cli.run import parse_state
 from ollaya.decisions.presets import BUILTIN
 from tests.support import png
 from tests.support.cli import QUESTIONS, execute
+from tests.support.stores import add_router
 
 INLINE = json.dumps(QUESTIONS)
 STATE = "I was charged twice"
@@ -122,7 +123,7 @@ def test_a_missing_model_is_pulled_and_redirected_output_is_plain(stocked_server
 
 def test_a_router_whose_target_was_removed_gets_it_back(ollaya_cli, stocked_server):
     assert ollaya_cli("pull", "spare:3").code == 0
-    stocked_server.store.add_router("lonely", {"english": "spare:3"}, "english")
+    add_router(stocked_server.store, "lonely", {"english": "spare:3"}, "english")
     assert ollaya_cli("rm", "spare:3").code == 0
     assert decided(ollaya_cli("run", "lonely", "--questions", INLINE, "--format", "json", STATE))["model"] == "spare:3"
 

@@ -46,7 +46,7 @@ def test_values_are_trimmed_and_empty_is_unset():
         "DEVICE": ["tpu", "cuda:x"],
         "PRECISION": ["int4"],
         "THREADS": ["0"],
-        "LOG": ["loud"],
+        "LOG": ["loud", "warn"],
     }.items(),
 )
 def test_a_bad_value_names_its_variable(name, values):

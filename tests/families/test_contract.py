@@ -38,11 +38,6 @@ def answers(loaded, state, questions):
     return loaded.probabilities(loaded.run(state, questions), questions)
 
 
-def assert_same(ours, expected):
-    for a, b in zip(ours, expected, strict=True):
-        assert a == pytest.approx(b, abs=0.002)  # a decoder sums in another order when it shares the state
-
-
 def test_every_family_is_here():
     assert tuple(FAMILIES) == families.FAMILIES
 
@@ -75,10 +70,12 @@ def test_the_state_and_the_question_both_count(loaded):
     assert answers(loaded, STATE, {"q": noul("It is urgent.")}) != first
 
 
-def test_an_answer_does_not_depend_on_the_other_questions(loaded):
-    alone = answers(loaded, STATE, {"q": noul("it is an order")})
+def test_an_answer_does_not_depend_on_the_other_questions(family, loaded):
+    (alone,) = answers(loaded, STATE, {"q": noul("it is an order")})
     for other in (noul("it is an invoice"), noul(prose(120)), TEAM):
-        assert_same(answers(loaded, STATE, {"other": other, "q": noul("it is an order")})[1:], alone)
+        _, among = answers(loaded, STATE, {"other": other, "q": noul("it is an order")})
+        # decider sums in another order when its questions share the state.
+        assert among == (pytest.approx(alone, abs=0.001) if family == "decider" else alone)
 
 
 def test_nothing_is_left_of_an_earlier_or_an_abandoned_job(loaded):

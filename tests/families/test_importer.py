@@ -118,6 +118,18 @@ def test_files_saved_on_windows_give_the_same_model(copy, name):
     assert importer.inspect(folder) == clean
 
 
+def test_a_lone_surrogate_in_a_config_is_named(copy):
+    path = copy("bart") / "config.json"
+    path.write_text(path.read_text("utf-8").replace("{", r'{"note": "\ud800",', 1), "utf-8")
+    assert "'note'" in refusal(path.parent)
+
+
+def test_a_config_in_another_encoding_is_named(copy):
+    path = copy("bart") / "config.json"
+    path.write_text(path.read_text("utf-8"), "utf-16")
+    assert "config.json is not UTF-8" in refusal(path.parent)
+
+
 @pytest.mark.parametrize(
     ("name", "file", "key", "value"),
     [
@@ -132,6 +144,8 @@ def test_files_saved_on_windows_give_the_same_model(copy, name):
         ("bart", "config.json", "encoder_attention_heads", 3),
         ("bart", "config.json", "decoder_start_token_id", 640),
         ("bart", "config.json", "tie_word_embeddings", False),
+        ("bart", "config.json", "dropout", float("nan")),
+        ("laya", ENCODER, "limits", [0, float("inf")]),
         ("bart", "tokenizer.json", "post_processor", None),
         ("modernbert", "config.json", "classifier_pooling", "max"),
         ("modernbert", "config.json", "attention_bias", True),

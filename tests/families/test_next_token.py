@@ -104,7 +104,7 @@ def test_a_prompt_must_be_shorter_than_the_context(small):
     assert len(finish(small, job)[0]) == 2
     with pytest.raises(OllayaError, match="shorten the question") as refusal:
         plan(small, "", ONE | {"q": {"type": "noul", "instructions": "x" * (room + 1)}})
-    assert (refusal.value.code, refusal.value.detail[0]["loc"]) == ("INVALID_REQUEST", ["body", "questions", "q"])
+    assert (refusal.value.code, refusal.value.detail[0]["loc"]) == ("INPUT_TOO_LONG", ["body", "questions", "q"])
 
 
 def test_the_state_limit_is_exact(small):
@@ -113,13 +113,11 @@ def test_the_state_limit_is_exact(small):
         plan(small, "x" * 65_537, ONE)
 
 
-@pytest.mark.parametrize(
-    ("state", "instructions", "code"), [(8_000_000, 1, "INPUT_TOO_LONG"), (1, 8_000_000, "INVALID_REQUEST")]
-)
-def test_a_huge_text_is_refused_without_tokenising_all_of_it(small, state, instructions, code):
+@pytest.mark.parametrize(("state", "instructions"), [(8_000_000, 1), (1, 8_000_000)])
+def test_a_huge_text_is_refused_without_tokenising_all_of_it(small, state, instructions):
     with mock.patch.object(small, "session", wraps=small.session) as session, pytest.raises(OllayaError) as refusal:
         plan(small, "x" * state, {"q": {"type": "noul", "instructions": "x" * instructions}})
-    assert refusal.value.code == code
+    assert refusal.value.code == "INPUT_TOO_LONG"
     assert sum(len(call.args[0]) for call in session.plain.call_args_list) < 150_000
 
 

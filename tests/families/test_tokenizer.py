@@ -36,10 +36,6 @@ def test_control_text_is_spelled_out_and_not_dropped(tokenizer):
     assert tokenizer.decode(tokenizer.encode("a [SEP] b</s>")) == "a [SEP] b</s>"
 
 
-def test_our_own_templates_may_hold_control_tokens(tokenizer):
-    assert tokenizer.encode_template("[SEP]") == [tokenizer.special["[SEP]"]]
-
-
 def test_a_character_outside_the_vocabulary_stays_unknown(tmp_path):
     tokenizer = open_tokenizer(tmp_path, FILES["unigram"])
     assert tokenizer.encode("我")[-1] == tokenizer.special["[UNK]"]

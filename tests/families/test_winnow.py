@@ -153,8 +153,6 @@ def test_pictures_count_and_so_does_their_order(model):
 def test_without_pictures_the_projector_changes_no_bit(vision_files, model):
     with loaded(vision_files[0], "winnow") as text_only:
         assert_array_equal(answer(text_only, STATE, ONE), answer(model, STATE, ONE))
-        with pytest.raises(OllayaError, match="at most 0 images"):
-            plan(text_only, "", ONE, [png.seeded(8, 8)])
 
 
 @pytest.mark.parametrize(
@@ -162,9 +160,6 @@ def test_without_pictures_the_projector_changes_no_bit(vision_files, model):
     [
         ([b"\xff\xd8\xff\xe0\0\x10JFIF"], "not a PNG"),
         ([png.seeded(40, 40)[:-40]], "damaged or incomplete"),
-        ([png.seeded(8, 8)] * 17, "at most 16 images"),
-        ([png.header(4097, 4096)], "too large: 4096x4097"),
-        ([png.header(4096, 4096)] * 8, "send fewer or smaller images"),  # from the headers alone
         ([png.header(1, 55_000)], "too long and narrow"),
         ([png.header(4096 * 4096, 1)], "too long and narrow"),
     ],
@@ -174,6 +169,12 @@ def test_pictures_that_cannot_be_read_are_refused_before_any_work(model, images,
         plan(model, "", ONE, images)
     assert refusal.value.code == "INVALID_REQUEST"
     assert model.alive()
+
+
+def test_pictures_that_overfill_the_context_are_refused_from_their_headers(model):
+    with pytest.raises(OllayaError, match="send fewer or smaller images") as refusal:
+        plan(model, "", ONE, [png.header(4096, 4096)] * 8)
+    assert refusal.value.code == "INPUT_TOO_LONG"
 
 
 def test_a_picture_whose_positions_see_each_other_must_fit_one_batch(tmp_path):

@@ -194,6 +194,26 @@ async def test_a_load_that_times_out_fails_all_waiters_and_is_tried_again(world)
 
 
 @scenario
+async def test_no_load_starts_beside_one_that_timed_out(world):
+    world.start(load_timeout=0.05)
+    world.add(world.store, "slow", gate="load")
+    for name in ("slow", "slow", "a"):
+        assert await code_of(world.ask(name)) == "MODEL_LOAD_FAILED"
+    object.__setattr__(world.fleet.settings, "load_timeout", 60)
+    waiting = world.ask("a")
+    await world.holds(1)
+    world.open("load")
+    assert (await waiting)["answers"]
+    assert world.events("load", "close") == ["load slow", "close slow", "load a"]
+
+
+@scenario
+async def test_a_full_disk_at_the_load_fails_a_whole_batch(world):
+    world.start(script={"fault": "disk"})
+    assert await code_of(world.batch("a", [{}] * 200)) == "STORAGE_ERROR"
+
+
+@scenario
 async def test_a_failed_load_shows_no_internals_and_holds_up_nothing(world):
     world.start()
     world.add(world.store, "bad", fault=True)

@@ -7,8 +7,9 @@ import re
 import pytest
 
 from ollaya.service import models
+from ollaya.service.requests import Parser
 from tests.support.registry import CONFIG
-from tests.support.stores import QUESTIONS, Service, blob_files, in_loop, names, raises, stand_in, until
+from tests.support.stores import QUESTIONS, Service, add_router, blob_files, in_loop, names, raises, stand_in, until
 
 FITS = [{"id": "urgent", "question": QUESTIONS["urgent"], "temperature": 1.7, "bias": [0, 0.4], "threshold": None}]
 LAYA = {"recipe": 1, "family": "laya", "max_len": 512, "head_max_len": 192, "outputs": ["logits", "act_logits"]}
@@ -19,7 +20,7 @@ def service(tmp_path):
     service = Service(tmp_path / "models")
     service.store.add("base", stand_in(tmp_path, calibration={"temperature": [2, 2, 2]}))
     service.store.add("laya:en", stand_in(tmp_path, b"laya", LAYA, config=CONFIG | {"family": "laya"}))
-    service.store.add_router("laya", {"english": "laya:en", "multilingual": "base"}, "english")
+    add_router(service.store, "laya", {"english": "laya:en", "multilingual": "base"}, "english")
     return service
 
 
@@ -31,11 +32,29 @@ async def test_create_replaces_the_layers_given_and_inherits_the_rest(service):
         *["creating new"] * 4,
         *("writing manifest", "success"),
     ]
-    await service.create("b", "a", calibration={"temperature": [3]})
+    await service.create("b", "a", calibration={"temperature": [3]}, fits=FITS)
     a, b = map(service.store.resolve, "ab")
     assert (a.calibration, b.calibration) == ({"temperature": [2, 2, 2]}, {"temperature": [3]})
     assert (b.questions, b.fits, b.license, b.config["description"]) == (QUESTIONS, FITS, "Mine", "Ours")
     assert b.details["parent_model"] == "a:latest" and b.checkpoint == service.store.resolve("base").checkpoint
+
+
+@in_loop
+async def test_fits_are_not_inherited_past_a_change_of_calibration(service):
+    await service.create("a", "base", fits=FITS)
+    for calibration in ({"temperature": [3]}, {}):
+        with raises("INVALID_REQUEST", 'send "fits" too'):
+            await service.create("b", "a", calibration=calibration)
+    await service.create("same", "a", calibration={"temperature": [2, 2, 2]})
+    await service.create("dropped", "a", calibration={"temperature": [3]}, fits=[])
+    assert service.store.resolve("same").fits == FITS and not service.store.resolve("dropped").fits
+
+
+def test_a_create_keeps_only_the_documented_keys_of_a_calibration():
+    kept = {"temperature": [2], "temperature_by_options": {"noul:2": 3}, "temperature_range": [1, 4]}
+    sent = kept | {"note": "x", "temperature_map": {"kind": "von-entropy-length-v1", "bias": 9}}
+    _, _, changes, _ = Parser({"model": "a", "from": "b", "calibration": sent}, None).create()
+    assert changes.calibration == kept
 
 
 @in_loop

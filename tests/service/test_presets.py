@@ -1,6 +1,7 @@
 import pytest
 
 from ollaya.service.presets import Presets
+from ollaya.service.requests import Parser
 from tests.support.stores import QUESTIONS, in_loop, raises
 
 BUILT_IN = ["triage", "email", "guard", "moderation", "router", "agent"]
@@ -39,11 +40,22 @@ async def test_a_built_in_preset_cannot_be_changed(tmp_path):
 @pytest.mark.parametrize("name", ["", "Triage", "../x", "a.b", "a\n", "x" * 65])
 @in_loop
 async def test_a_bad_name_reaches_no_file(tmp_path, name):
-    presets = Presets(tmp_path)
-    for call in (presets.create(name, QUESTIONS), presets.show(name), presets.delete(name)):
+    for parse in (Parser.preset_name, Parser.new_preset):
         with raises("INVALID_REQUEST", "^name: "):
-            await call
+            parse(Parser({"name": name, "questions": QUESTIONS}, None))
+    with pytest.raises(ValueError, match="valid preset name"):
+        await Presets(tmp_path).create(name, QUESTIONS)
     assert list(tmp_path.iterdir()) == []
+
+
+@in_loop
+async def test_the_presets_of_a_newer_store_are_not_changed(tmp_path):
+    await (presets := Presets(tmp_path)).create("mine", QUESTIONS, "Kept")
+    (tmp_path / "format").write_text("2\n")
+    for call in (presets.create("mine", QUESTIONS), presets.delete("mine")):
+        with raises("STORAGE_ERROR", "upgrade"):
+            await call
+    assert (await presets.show("mine"))["description"] == "Kept"
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"questions":{"q":{"type":"choice","instructions":"secret"}}}'])

@@ -121,6 +121,11 @@ async def test_an_invalid_manifest_is_refused_before_any_line_or_blob(service, r
         ({"decision": RECIPE | {"recipe": 2}}, "UNSUPPORTED_MODEL", "upgrade"),
         ({"decision": RECIPE | {"family": "von"}}, "UNSUPPORTED_MODEL", "von"),
         ({"decision": {"layout": "laya-markers-v1"}}, "UNSUPPORTED_MODEL", "not in the built-in catalog"),
+        ({"decision": RECIPE | {"recipe": 2, "max_options": "10"}}, "UNSUPPORTED_MODEL", "upgrade"),
+        *(
+            ({"decision": RECIPE | {key: "10"}}, "REGISTRY_ERROR", key)
+            for key in ("max_options", "max_images", "max_len", "max_state_tokens", "head_max_len", "special_tokens")
+        ),
         ({"config": {"family": "nli"}}, "REGISTRY_ERROR", "config"),
         ({"config": CONFIG | {"model_format": "gguf"}}, "REGISTRY_ERROR", "no weights.gguf layer"),
     ],

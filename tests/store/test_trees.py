@@ -8,7 +8,7 @@ import pytest
 from ollaya.store.local import Store
 from ollaya.store.trees import export_models, import_models
 from tests.support.registry import digest, noise
-from tests.support.stores import Service, assert_sound, blob_files, in_loop, names, raises, stand_in
+from tests.support.stores import Service, add_router, assert_sound, blob_files, in_loop, names, raises, stand_in
 
 LARGE = noise(300_000)
 ALL = ["r:en", "r:latest", "r:other"]
@@ -19,7 +19,7 @@ def store(tmp_path):
     store = Store(tmp_path / "models")
     store.add("r:en", stand_in(tmp_path, LARGE))
     store.add("r:other", stand_in(tmp_path, b"other"))
-    store.add_router("r", {"english": "r:en", "multilingual": "r:other"}, "english")
+    add_router(store, "r", {"english": "r:en", "multilingual": "r:other"}, "english")
     return store
 
 

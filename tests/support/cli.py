@@ -45,12 +45,13 @@ def small_registry(tmp_path_factory):
     from ollaya.store.local import Store
     from ollaya.store.trees import export_models
     from tests.support.checkpoints import write_bart, write_laya
+    from tests.support.stores import add_router
 
     folder = tmp_path_factory.mktemp("registry")
     store = Store(folder / "store")
     store.add("laya:en", inspect(write_laya(folder / "en")))
     store.add("laya:multilingual", inspect(write_laya(folder / "multilingual", seed=1)))
-    store.add_router("laya", {"english": "laya:en", "multilingual": "laya:multilingual"}, "english")
+    add_router(store, "laya", {"english": "laya:en", "multilingual": "laya:multilingual"}, "english")
     bart = store.add("nli:bart-large-mnli", inspect(write_bart(folder / "bart"))).name
     for number in range(1, 10):
         store.copy(bart, store.name(f"spare:{number}"))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ollaya.decisions.compute import Placement
-from ollaya.decisions.errors import refused
+from ollaya.decisions.errors import OllayaError, refused
 from ollaya.families.protocol import Job
 from ollaya.store.checkpoint import Checkpoint, Source
 
@@ -57,6 +57,8 @@ class ScriptedModel:
         self.stage.note(f"load {self.name}")
         while not self.stage.is_open(script.get("gate")):
             time.sleep(0.002)
+        if script.get("fault") == "disk":
+            raise OllayaError("STORAGE_ERROR", "no space left")
         if script.get("fault"):
             raise RuntimeError("/a/secret/path")
 

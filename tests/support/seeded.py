@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.checkpoints import write_bart, write_laya
 from tests.support.server import Server, free_port
+from tests.support.stores import add_router
 
 QUESTIONS = {
     "team": {
@@ -22,7 +23,7 @@ def seed_models(server):
     server.add("laya:en", write_laya(server.home / "en", seed=1))
     server.add("laya:multilingual", write_laya(server.home / "multilingual", seed=2))
     server.add("nli", write_bart(server.home / "nli", seed=3))
-    server.store.add_router("laya", {"english": "laya:en", "multilingual": "laya:multilingual"}, "english")
+    add_router(server.store, "laya", {"english": "laya:en", "multilingual": "laya:multilingual"}, "english")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import pytest
 
 from ollaya.decisions.errors import OllayaError
 from ollaya.store.checkpoint import Checkpoint, Source
+from ollaya.store.manifest import Contents
 from ollaya.store.rules import Rules
 from tests.support.registry import CONFIG, RECIPE
 
@@ -104,3 +105,10 @@ class Service:
         self.retired.append(digest)
         if self.busy:
             await self.busy.wait()
+
+
+def add_router(store, name, routes, default):
+    contents = Contents()
+    router = {"strategy": "script", "default": default, "routes": routes}
+    config = {"model_format": "router", "family": "laya"}
+    store.publish(store.name(name), contents.manifest(config, [], router=router), contents)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ollaya._native import pictures as native
 from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import refused
 from ollaya.decisions.questions import Question
 from ollaya.engines.session import open_session
 from ollaya.engines.weights import Floats
@@ -58,8 +57,6 @@ class Decider:
         qwen35_pass.run(self._session, self._config, self._prompt.labels, Memory.start(self._config), token, [])
 
     def plan(self, ask: Ask) -> Job:
-        if len(ask.images) > bool(self._vision):
-            raise refused(f"{ask.model} {'takes at most one image' if self._vision else 'cannot read images'}")
         rows = self._prompt.rows(ask)
         pixels, shared = None, rows.shared
         if self._vision and ask.images:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
-from ollaya.decisions.errors import invalid, issue, refused, too_many_options
+from ollaya.decisions.errors import refused, too_long
 from ollaya.decisions.questions import Content, Question, as_text
 from ollaya.engines.weights import broken
+from ollaya.families.letters import LETTERS
 from ollaya.families.protocol import Ask
 from ollaya.families.tokenizer import Tokenizer
 from ollaya.networks.qwen35_pass import Ids
@@ -39,11 +40,12 @@ class Prompt:
     def __init__(self, tokenizer: Tokenizer, recipe: Mapping[str, Any]) -> None:
         self._tokenizer = tokenizer
         self._recipe = recipe
+        self._isolated_levels: bool = recipe["isolated_levels"]
         self.labels = label_ids(tokenizer, recipe["max_options"])
 
     def isolates(self, question: Question) -> bool:
         """Whether each level is judged in a yes/no row of its own."""
-        return question.type == "score" and self._recipe["isolated_levels"]
+        return question.type == "score" and self._isolated_levels
 
     def rows(self, ask: Ask) -> Rows:
         for question in ask.questions:
@@ -62,8 +64,6 @@ class Prompt:
         return Rows(shared, [tail[common:] for tail in tails], state_tokens, len(whole) > limit)
 
     def _check(self, question: Question, model: str) -> None:
-        if len(question.labels) > len(self.labels):
-            raise too_many_options(question.id, question.type, len(question.labels), model)
         if question.instructions == "":
             path = ("questions", question.id, question.type, "instructions")
             raise refused(f"{model} cannot read empty instructions; write the question, or leave them out", *path)
@@ -100,8 +100,7 @@ class Prompt:
 
 def label_ids(tokenizer: Tokenizer, count: int) -> list[int]:
     """The first `count` of A…Z, AA…ZZ that are one token each."""
-    names = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
-    labels = list(islice((ids[0] for ids in map(tokenizer.encode, names) if len(ids) == 1), count))
+    labels = list(islice((ids[0] for ids in map(tokenizer.encode, LETTERS) if len(ids) == 1), count))
     if len(set(labels)) < count:
         raise broken(f"tokenizer.json needs {count} option labels (A to Z, AA to ZZ) that are one token each")
     return labels
@@ -137,8 +136,7 @@ def _neutral(option: str) -> str:
 def _check_length(question_id: str, ids: Sequence[int]) -> None:
     if len(ids) > MAX_TAIL_TOKENS:
         msg = f"the question and its options are over {MAX_TAIL_TOKENS} tokens long; shorten them"
-        problem = issue(["questions", question_id], msg, "input_too_long", max_tokens=MAX_TAIL_TOKENS)
-        raise invalid([problem], "INPUT_TOO_LONG")
+        raise too_long(msg, "questions", question_id, max_tokens=MAX_TAIL_TOKENS)
 
 
 def _common_start(rows: Sequence[Ids]) -> int:

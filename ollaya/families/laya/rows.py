@@ -22,7 +22,8 @@ _NOUL_SIDES = ("no, the statement does not hold", "yes, the statement holds")
 class Planner:
     def __init__(self, recipe: dict[str, Any], tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._special = recipe["special_tokens"]
+        # Picked out now, so that a missing one fails the load.
+        self._special = {role: recipe["special_tokens"][role] for role in ("cls", "sep", "mask", "mask_text")}
         self._max_len: int = recipe["max_len"]
         self._head_max_len: int = recipe["head_max_len"]
 

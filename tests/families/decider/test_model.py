@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.validation import parse_questions
 from ollaya.engines import graph
 from ollaya.engines.prepare import prepare
@@ -87,12 +86,6 @@ def test_jobs_that_take_turns_or_are_dropped_leave_no_trace(load):
         loaded.model.advance([turn])
     loaded.finish(job)
     np.testing.assert_array_equal(np.concatenate(job.logits), np.concatenate(loaded.run(words(600), MIXED).logits))
-
-
-@pytest.mark.parametrize(("checkpoint", "count", "reason"), [("plain", 1, "cannot read"), ("vision", 2, "at most one")])
-def test_too_many_pictures_are_refused(load, checkpoint, count, reason):
-    with pytest.raises(OllayaError, match=reason):
-        plan(load(checkpoint, "fp32"), "", ONE, [png.seeded(8, 8)] * count)
 
 
 @pytest.mark.parametrize("precision", ["int16", "fp32"])

@@ -98,8 +98,6 @@ def test_a_question_over_the_limit_is_refused(tokenizer, question):
 
 def test_the_vision_model_takes_ten_options(tokenizer):
     assert len(rows(tokenizer, "", {"q": choice(list("abcdefghij"))}, VISION_RULES).tails) == 1
-    error = refusal(tokenizer, "", {"q": choice(list("abcdefghijk"))}, VISION_RULES)
-    assert (error.code, error.detail[0]["ctx"]) == ("TOO_MANY_OPTIONS", {"options": 11, "model": "seeded"})
 
 
 def test_empty_instructions_are_refused(tokenizer):
