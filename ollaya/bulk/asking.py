@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 
 from ollaya.bulk.cells import quoted, unusable
 from ollaya.decisions import jsontext
-from ollaya.decisions.errors import OllayaError
+from ollaya.decisions.errors import MAX_BODY_BYTES, OllayaError
 from ollaya.decisions.questions import Content
 
 T = TypeVar("T")
 
-MAX_STATE_BYTES = 4 << 20  # half a request, and far more than the tokens that any model takes
+MAX_STATE_BYTES = MAX_BODY_BYTES // 2  # half a request, and far more than the tokens that any model takes
 PATIENCE = 300  # seconds
+PASSING_FAILURES = ("INFERENCE_FAILED", "INTERNAL")  # the state is sent once more before its row fails
 # Failures that may be one state's alone. Any other would strike every row, so it stops the job.
-ROW_FAILURES = ("INPUT_TOO_LONG", "INFERENCE_FAILED", "INTERNAL")
+ROW_FAILURES = ("INPUT_TOO_LONG", *PASSING_FAILURES)
 
 
 def sendable(state: Content | None) -> Content:

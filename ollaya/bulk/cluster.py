@@ -29,6 +29,7 @@ from ollaya.engines.devices import default_threads
 
 LOCAL = "local"
 MOST_THREADS = 4  # a worker, by default, so that one fits on any node
+CHUNK_RETRIES = 3  # after a worker's death; Ray's own default is no limit
 OBJECT_STORE_BYTES = 256 << 20  # only chunks of text pass through it
 
 
@@ -120,6 +121,7 @@ def _dataset(ray: Any, job: Job, spool: Path, chunks: int, settings: Settings) -
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=threads,
         num_gpus=1 if gpus else 0,
+        max_task_retries=CHUNK_RETRIES,
     )
 
 

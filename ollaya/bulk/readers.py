@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import median_high
 from typing import Any
@@ -40,7 +40,8 @@ def find_dialect(path: Path, known: set[str]) -> tuple[str, bool]:
     with closing(_lines(path)) as lines:
         head = list(islice(lines, HEAD_ROWS))
     # What sets off a known column's name is certain, while prose full of commas can mislead a sniffer.
-    for line in head:
+    # After a line with an open quote, the lines are a cell's text.
+    for line in takewhile(lambda line: line.count('"') % 2 == 0, head):
         for separator in SEPARATORS:
             _, *rest = cells = line.rstrip("\r\n").split(separator)
             if any(column_key(cell.strip(' "')) in known for cell in cells):

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ollaya.bulk.asking import ROW_FAILURES, collapsed_questions, sendable
+from ollaya.bulk.asking import PASSING_FAILURES, ROW_FAILURES, collapsed_questions, sendable
 from ollaya.bulk.cells import Cell
 from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.questions import Content, Question
@@ -60,6 +60,8 @@ def score(decide: DecideBatch, states: States) -> Results:
         except OllayaError as error:
             results[i] = _failure(error.body())
     for i, response in zip(sent, decide(list(sent.values())) if sent else (), strict=True):
+        if response.get("code") in PASSING_FAILURES:
+            (response,) = decide([sent[i]])  # alone, in case the fault was a neighbour's
         if "error" in response and response["code"] not in ROW_FAILURES:
             raise OllayaError(response["code"], response["error"])
         results[i] = _failure(response) if "error" in response else _answers(response)

@@ -17,6 +17,7 @@ from ollaya.bulk.cells import Cell, Row, cell_text, column_key, is_blank, quoted
 from ollaya.decisions.questions import Content
 
 STATE_COLUMNS = ("state", "text")
+MOST_DETAILS = 5  # rows such as "Exported,today" above a table of two columns
 
 
 @dataclass(slots=True)
@@ -109,7 +110,7 @@ def _open_grid(path: Path, known: set[str], read: Callable[[], Iterator[Row]], r
     head = list(islice(filled(), readers.HEAD_ROWS))
     if not head:
         raise unusable(f"{path} is empty")
-    above = _find_header([cells for _, cells in head], known)
+    above = _find_header(head, known)
     header_row, header = head[above]
     names = {i: cell_text(cell) for i, cell in enumerate(header) if not is_blank(cell)}
 
@@ -136,16 +137,28 @@ def _extent(cells: list[Cell]) -> int:
     return next((i for i in range(len(cells), 0, -1) if not is_blank(cells[i - 1])), 0)
 
 
-def _find_header(head: list[list[Cell]], known: set[str]) -> int:
+def _find_header(head: list[Row], known: set[str]) -> int:
     """The row that names a known column, or else the first that is as wide as most: a title is narrower."""
-    usual = median_low(map(_extent, head))
-    first_full = next(i for i, cells in enumerate(head) if _extent(cells) >= usual)
+    extents = [_extent(cells) for _, cells in head]
+    first_full = next(i for i, extent in enumerate(extents) if extent >= median_low(extents))
     naming = defaultdict(list)
-    for i, cells in enumerate(head):
+    for i, (_, cells) in enumerate(head):
         for key in known.intersection(map(column_key, cells)):
             naming[key].append(i)
-    # A name that recurs below a full row is a value, as in a column of "text" and "image".
-    return min((rows[0] for rows in naming.values() if rows[0] <= first_full or len(rows) == 1), default=first_full)
+
+    def under_titles(i: int) -> bool:
+        """A title as wide as the table is a label and a value at most, and is alone or set off from the header."""
+        wide = [cells for _, cells in head[:i] if _extent(cells) >= extents[i] and not _is_comment(cells)]
+        set_off = head[i][0] > head[i - 1][0] + 1
+        return all(_extent(cells) <= 2 for cells in wide) and len(wide) <= (MOST_DETAILS if set_off else 1)
+
+    # Below a full row the name may be a value, as in a column of "text" and "image". It is one if it recurs.
+    headers = (i for i, *again in naming.values() if i <= first_full or (not again and under_titles(i)))
+    return min(headers, default=first_full)
+
+
+def _is_comment(cells: list[Cell]) -> bool:
+    return cell_text(cells[0]).startswith("# ")
 
 
 def _open_json_lines(path: Path, _: set[str]) -> Table:

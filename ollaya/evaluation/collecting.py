@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from ollaya._native.calibration import softmax
-from ollaya.bulk.asking import ROW_FAILURES, collapsed_questions, collapsed_warning, patiently, sendable
+from ollaya.bulk.asking import (
+    PASSING_FAILURES,
+    ROW_FAILURES,
+    collapsed_questions,
+    collapsed_warning,
+    patiently,
+    sendable,
+)
 from ollaya.bulk.cells import unusable
 from ollaya.bulk.tables import Table
 from ollaya.client import Client
@@ -56,7 +63,10 @@ def collect(
     for row, (number, cells) in enumerate(table.rows()):
         if not labelled[row]:
             continue
-        response = _ask(client, model, table.state(cells), asked, run)
+        ask = partial(_ask, client, model, table.state(cells), asked, run)
+        response = ask()
+        if isinstance(response, OllayaError) and response.code in PASSING_FAILURES:
+            response = ask()
         advance()
         if isinstance(response, OllayaError):
             failures.append(f"row {number} is left out: {response}")

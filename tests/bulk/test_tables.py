@@ -94,6 +94,25 @@ def test_a_title_as_wide_as_the_table_is_left_out_with_a_note(read):
     assert "is in row 2" in table.notes[0]
 
 
+@pytest.mark.parametrize("titles", ["Exported,today\nBy,me\n\n", "# Exported,today\n# By,me\n"])
+def test_details_above_two_columns_are_left_out(read, titles):
+    assert cells(read(f"{titles}text,id\nhello,1\n")) == [["hello", "1"]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("title", [[], [["Tickets"], []]])
+@pytest.mark.parametrize(("first", "position"), [(0, 0), (0, 1), (0, 17), (1, 1), (1, 17)])
+def test_a_cell_that_says_text_is_not_the_header(tmp_path, suffix, title, first, position):
+    rows = [["id", "kind", "message"], *([f"t{i}", "text" if i == position else "image", "hi"] for i in range(20))]
+    with pytest.raises(OllayaError, match=r'Its columns are ("id", )?"kind", "message"'):
+        open_table(save(tmp_path / f"t.{suffix}", title + [row[first:] for row in rows]))
+
+
+def test_a_line_that_says_text_inside_a_cell_does_not_choose_the_separator(read):
+    with pytest.raises(OllayaError, match='Its columns are "id", "message"'):
+        read('id,message\n1,"some\ntext\nhere"\n2,b\n3,c\n')
+
+
 def test_the_state_is_the_named_column_then_state_then_text(read):
     text = "subject,Text,state\nRefund,Hello,42\n,,\n,only text,\n"
     assert states(read(text)) == ["42", None]

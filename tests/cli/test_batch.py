@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 from ollaya import Client, OllayaError
-from ollaya.bulk import asking
+from ollaya.bulk import asking, scoring
 from ollaya.bulk.journal import open_journal
 from tests.support.cli import QUESTIONS, TIMEOUT
 from tests.support.server import eventually, free_port
@@ -32,6 +33,15 @@ def pausing(*args):
     return original(*args)
 setattr(owner, name, pausing)
 sys.exit(ollaya.cli.main(sys.argv[4:]))
+"""
+CRASHING = """
+import os, sys, ollaya.cli
+from ollaya.bulk import cluster
+class Crashing(cluster.Worker):
+    def __call__(self, batch):
+        os._exit(1)
+cluster.Worker = Crashing
+sys.exit(ollaya.cli.main(sys.argv[1:]))
 """
 
 
@@ -236,6 +246,38 @@ def test_a_full_queue_is_waited_out(monkeypatch):
 
     with pytest.raises(OllayaError, match="bug"):
         asking.patiently(request)
+
+
+@pytest.mark.parametrize("code", ["INFERENCE_FAILED", "INTERNAL"])
+def test_a_failure_that_may_pass_is_tried_once_more(code):
+    fine = {"state_truncated": False, "answers": {}}
+    failed, long = ({"code": each, "error": "no"} for each in (code, "INPUT_TOO_LONG"))
+    replies = {"fine": [fine], "once": [failed, fine], "always": [failed, failed], "long": [long]}
+    results = scoring.score(lambda states: [replies[state].pop(0) for state in states], list(replies))
+    assert [result.get("error") for result in results] == [None, None, f"{code}: no", "INPUT_TOO_LONG: no"]
+    assert not any(replies.values())
+
+
+def test_eval_too_tries_a_row_once_more(ollaya_cli, monkeypatch):
+    decide, failures = Client.decide, [OllayaError("INFERENCE_FAILED", "no")]
+
+    def failing_once(*args, **options):
+        if failures:
+            raise failures.pop()
+        return decide(*args, **options)
+
+    monkeypatch.setattr(Client, "decide", failing_once)
+    save(Path("in.csv"), [["text", "refund"], ["hello", "yes"], ["bye", "no"]])
+    ran = ollaya_cli("eval", "laya:en", "--data", "in.csv", *ASK)
+    assert (ran.code, failures, "left out" in ran.out + ran.err) == (0, [], False)
+
+
+def test_a_chunk_that_ends_every_ray_worker_stops_the_job(ollaya_cli):
+    save(Path("in.csv"), tickets(1))
+    command = [sys.executable, "-c", CRASHING, "batch", "laya", *FILES, *ASK, "--ray"]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=3 * TIMEOUT, check=False)
+    assert (ran.returncode, "Error: Ray failed" in ran.stderr) == (1, True), ran.stderr
+    assert list(Path().iterdir()) == [Path("in.csv")]
 
 
 def test_ray_writes_the_local_file_although_a_worker_is_killed(ollaya_cli, monkeypatch):
