@@ -9,7 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ollaya.cli import files, questions, tables
-from ollaya.cli.connection import connect, ensure_model
+from ollaya.cli.connection import connect, ensure_models
+from ollaya.cli.names import canonical
 from ollaya.cli.terminal import note, safe, waiting, warn
 from ollaya.decisions.errors import refused
 
@@ -85,12 +86,12 @@ def _on_server(args: Namespace) -> Backend:
 
     client = connect()
     given = questions.chosen(args, client)
-    described = tables.describe(args.model, partial(ensure_model, client))
+    described = ensure_models(client, args.model)
 
     def digests() -> dict[str, str]:
         listed = {entry["name"]: entry["digest"] for entry in client.models()}
         # A server with another default registry may list the model under another spelling.
-        return {name: listed.get(tables.canonical(name), info["modified_at"]) for name, info in described.items()}
+        return {name: listed.get(canonical(name), info["modified_at"]) for name, info in described.items()}
 
     def scorer(job: Job) -> Generator[tuple[int, Results], None, None]:
         def decide(states: list[Any]) -> list[Any]:
@@ -117,7 +118,7 @@ def _on_ray(args: Namespace) -> Backend:
     if given is None and args.preset is not None:
         given = asyncio.run(Presets(settings.models).questions(args.preset))
     store = Store(settings.models, settings.registry)
-    named = store.resolve(tables.canonical(args.model))
+    named = store.resolve(canonical(args.model))
     models = [named, *map(store.resolve, named.router.targets if named.router else ())]
     return (
         given or tables.own_questions(model.questions for model in models),

@@ -20,7 +20,8 @@ def connect() -> Client:
         client.ping()
     except OllayaError as error:
         address = server_address()
-        if not (isinstance(error.__cause__, ConnectionRefusedError) and address.is_local and address.scheme == "http"):
+        servable = address.is_local and address.scheme == "http" and not address.prefix  # the rest need a proxy
+        if not (servable and isinstance(error.__cause__, ConnectionRefusedError)):
             raise
         from ollaya.cli import daemon
 
@@ -31,6 +32,13 @@ def connect() -> Client:
 def pull(client: Client, model: str) -> None:
     with Statuses() as statuses:
         client.pull(model, progress=statuses)
+
+
+def ensure_models(client: Client, model: str) -> dict[str, ModelInfo]:
+    """Describe `model` and then a router's targets, by name, pulling whichever is missing."""
+    info = ensure_model(client, model)
+    targets = info["router"]["routes"].values() if info["router"] else ()
+    return {model: info} | {target: ensure_model(client, target) for target in targets}
 
 
 def ensure_model(client: Client, model: str) -> ModelInfo:

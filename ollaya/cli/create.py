@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from ollaya.cli import files
 from ollaya.cli.connection import connect, ensure_model
+from ollaya.cli.names import canonical
 from ollaya.cli.progress import Statuses
 from ollaya.cli.terminal import waiting
-from ollaya.cli.transfer import check_names, local_store
+from ollaya.cli.transfer import local_store
 from ollaya.decisions.errors import OllayaError, refused
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def register(subparsers: Subparsers) -> None:
 def create(args: Namespace) -> None:
     from ollaya.cli import modelfile
 
-    check_names(args.name)
+    canonical(args.name)  # a slip in it should not cost an import
     path = files.resolve(args.file or "Modelfile")
     if args.file is None and not files.exists(path):
         raise refused(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from argparse import ArgumentTypeError, Namespace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ollaya.cli import files, questions, tables
-from ollaya.cli.connection import connect, ensure_model
+from ollaya.cli.connection import connect, ensure_model, ensure_models
+from ollaya.cli.names import canonical
 from ollaya.cli.terminal import note, print_json, print_table, safe, waiting, warn
 from ollaya.decisions.errors import refused
 
@@ -99,7 +99,7 @@ def _questions_by_model(args: Namespace, client: Client) -> dict[str, dict[str, 
     given = questions.chosen(args, client)
     own = {}
     for model in args.models:
-        described = tables.describe(model, partial(ensure_model, client))
+        described = ensure_models(client, model)
         own[model] = given or tables.own_questions(info["questions"] for info in described.values())
     borrowed = next(filter(None, own.values()), None)
     if borrowed is None:
@@ -149,7 +149,7 @@ def calibrate(args: Namespace) -> None:
     from ollaya.evaluation.calibration import calibrate_question
     from ollaya.evaluation.thresholds import Promise
 
-    name = tables.canonical(args.name)  # a slip in it should not cost the run
+    name = canonical(args.name)  # a slip in it should not cost the run
     table = tables.read(args.data, args)
     client = connect()
     raw = _questions_to_fit(args, client)

@@ -7,15 +7,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ollaya.decisions.errors import refused
-
-LIMIT = 8 << 20  # bytes; the server takes no larger request
+from ollaya.decisions.errors import MAX_BODY_BYTES, refused
 
 
 def read_stream(stream: BinaryIO, name: str) -> bytes:
-    data = stream.read(LIMIT + 1)
-    if len(data) > LIMIT:
-        raise refused(f"{name} is over 8 MiB, the most that a request can hold")
+    data = stream.read(MAX_BODY_BYTES + 1)
+    if len(data) > MAX_BODY_BYTES:
+        raise refused(f"{name} is over {MAX_BODY_BYTES >> 20} MiB, the most that a request can hold")
     return data
 
 

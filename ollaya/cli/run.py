@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ollaya.cli import files, questions
 from ollaya.cli.answers import print_answers, print_notes
-from ollaya.cli.connection import connect, ensure_model
+from ollaya.cli.connection import connect, ensure_models
 from ollaya.cli.terminal import note, print_json, waiting
 from ollaya.decisions.errors import OllayaError, refused
 
@@ -73,9 +73,7 @@ class Session:
         self.images = [files.read_bytes(path) for path in args.image or ()]
         self.client = connect()
         self.questions: dict[str, Any] | None = questions.chosen(args, self.client)  # None: the model's own
-        self.info = ensure_model(self.client, args.model)
-        routes = self.info["router"]["routes"].values() if self.info["router"] else ()
-        targets = [ensure_model(self.client, target) for target in routes]
+        self.info, *targets = ensure_models(self.client, args.model).values()
         has_own = self.info["questions"] or (targets and all(target["questions"] for target in targets))
         if self.questions is None and not has_own:
             note(f"Asking the {DEFAULT_PRESET} preset. Choose other questions with --questions or --preset.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,23 +45,6 @@ def read(path: Path, args: Namespace) -> Table:
     for text in table.notes:
         note(f"Note: {safe(text)}")
     return table
-
-
-def canonical(name: str) -> str:
-    from ollaya.decisions.settings import Settings
-    from ollaya.store.names import Name
-
-    try:
-        return str(Name.parse(name, Settings.from_env().registry))
-    except ValueError as error:
-        raise refused(str(error)) from None
-
-
-def describe(model: str, show: Callable[[str], Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
-    """What `show` says of a model and then of its targets, by name."""
-    info = show(model)
-    targets = info["router"]["routes"].values() if info["router"] else ()
-    return {model: info} | {target: show(target) for target in targets}
 
 
 def own_questions(sets: Iterable[dict[str, Any] | None]) -> dict[str, Any] | None:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -73,11 +72,12 @@ def waiting(text: str) -> Iterator[None]:
 
 
 def width(text: str) -> int:
-    """The terminal cells that `text` takes."""
+    """The terminal cells that `text` takes, once it is `safe`."""
     if text.isascii():
         return len(text)
-    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
+    from wcwidth import wcswidth  # only here, to keep the start quick
+
+    return wcswidth(text)
 
 
 def fit(text: str, cells: int) -> str:

@@ -6,9 +6,9 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from ollaya.cli import files
+from ollaya.cli.names import canonical
 from ollaya.cli.progress import Statuses
 from ollaya.cli.terminal import safe
-from ollaya.decisions.errors import refused
 
 if TYPE_CHECKING:
     from ollaya.cli import Subparsers
@@ -38,9 +38,9 @@ def register(subparsers: Subparsers) -> None:
 def export_models(args: Namespace) -> None:
     from ollaya.store import trees
 
-    check_names(*args.models)
+    models = list(map(canonical, args.models))
     with Statuses() as statuses:
-        names = trees.export_models(local_store(), args.models, files.resolve(args.folder), statuses.meter("exporting"))
+        names = trees.export_models(local_store(), models, files.resolve(args.folder), statuses.meter("exporting"))
     for name in names:
         print(safe(f"exported '{name}'"))
 
@@ -60,14 +60,3 @@ def local_store() -> Store:
 
     settings = Settings.from_env()
     return Store(settings.models, settings.registry)
-
-
-def check_names(*names: str) -> None:
-    """Refuse a malformed model name before any slow work."""
-    from ollaya.store.names import Name
-
-    try:
-        for name in names:
-            Name.parse(name)
-    except ValueError as error:
-        raise refused(str(error)) from None

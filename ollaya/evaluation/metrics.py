@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import binomtest
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -51,7 +50,7 @@ def measure(predictions: Predictions, ordinal: bool = False, accepted: Flags | N
     figures = {
         "n": rows,
         "accuracy": right / rows,
-        "accuracy_interval": wilson(right, rows),
+        "accuracy_interval": list(map(float, binomtest(right, rows).proportion_ci(0.95, method="wilson"))),
         "majority": int(np.bincount(labels).max()) / rows,
         "macro_f1": macro_f1(confusion(predictions)),
         "ece": sum(count * abs(stated - actual) for count, stated, actual in reliability(predictions)) / rows,
@@ -64,14 +63,6 @@ def measure(predictions: Predictions, ordinal: bool = False, accepted: Flags | N
         figures["coverage"] = float(accepted.mean())
         figures["accepted_error"] = float(wrong[accepted].mean()) if accepted.any() else None
     return figures
-
-
-def wilson(successes: int, trials: int) -> list[float]:
-    """Wilson's 95% interval for a share."""
-    z = NormalDist().inv_cdf(0.975)
-    centre = (successes + z * z / 2) / (trials + z * z)
-    half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
-    return [max(centre - half, 0.0), min(centre + half, 1.0)]
 
 
 def confusion(predictions: Predictions) -> Ints:

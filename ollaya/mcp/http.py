@@ -7,10 +7,9 @@ from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 
 from ollaya.decisions.address import Address
-from ollaya.decisions.errors import refused
+from ollaya.decisions.errors import MAX_BODY_BYTES, refused
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-MAX_BODY = 8 << 20  # bytes, as the API allows
 
 
 def listen(address: Address) -> socket.socket:
@@ -26,5 +25,5 @@ def serve(server: MCPServer, listener: socket.socket) -> None:
     # The SDK checks Host and Origin by itself only on some addresses; this holds on all of them.
     hosts = [host + port for host in LOOPBACK for port in ("", ":*")]
     security = TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=[f"http://{host}" for host in hosts])
-    app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_BODY)
+    app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_BODY_BYTES)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])

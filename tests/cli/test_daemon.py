@@ -50,10 +50,11 @@ def test_a_server_that_cannot_start_says_why(absent):
     assert ran.err.startswith("Error: the server could not start: invalid OLLAYA_THREADS")
 
 
-@pytest.mark.parametrize("host", ["https://127.0.0.1", "http://ollaya.invalid"])
+@pytest.mark.parametrize("host", ["https://127.0.0.1:{}", "http://ollaya.invalid:{}", "http://localhost:{}/base"])
 def test_an_address_that_we_could_not_serve_is_not_started(absent, host):
     # The proxy is a closed port on loopback: the remote address is silent, and nothing leaves this machine.
-    env = {"OLLAYA_HOST": f"{host}:{absent.port}", "http_proxy": absent.url, "no_proxy": ""}
+    host = host.format(absent.port)
+    env = {"OLLAYA_HOST": host, "http_proxy": absent.url, "no_proxy": ""}
     ran = execute(absent.env | env, "list")
     assert (ran.code, ran.err.startswith(f"Error: no answer from {host}")) == (1, True)
     assert not (absent.home / ".ollaya/logs").exists()

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ollaya import OllayaError
-from ollaya.cli import files, modelfile, questions
+from ollaya.cli import modelfile, questions
+from ollaya.decisions.errors import MAX_BODY_BYTES
 
 QUESTIONS = {"équipe": {"type": "choice", "instructions": "Quelle équipe ?", "criteria": ["café", "thé"]}}
 PRETTY = json.dumps(QUESTIONS, ensure_ascii=False, indent=2)
@@ -122,7 +123,7 @@ def test_input_past_a_limit_is_refused(tmp_path):
     with pytest.raises(OllayaError, match="over 8 MiB"):
         modelfile.read(Path("/dev/zero"))
     with pytest.raises(OllayaError, match="nested more than 128"):
-        modelfile.parse("FROM x\nQUESTIONS " + "[" * (files.LIMIT - 20), tmp_path / "Modelfile")
+        modelfile.parse("FROM x\nQUESTIONS " + "[" * (MAX_BODY_BYTES - 20), tmp_path / "Modelfile")
 
 
 PIECES = ['"""', '"', "{", "}", "[", "./", "~", "~nobody-at-all/", "#", "\0", "precision ", "int8", "\n", "x" * 300]

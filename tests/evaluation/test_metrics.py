@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -40,7 +42,7 @@ def test_every_figure_equals_scikit_learn_or_scipy(predictions):
     assert metrics.measure(predictions, ordinal=True, accepted=accepted) == {
         "n": len(labels),
         "accuracy": approx(reference.accuracy_score(labels, chosen)),
-        "accuracy_interval": approx(list(stats.binomtest(right.sum(), len(labels)).proportion_ci(0.95, "wilson"))),
+        "accuracy_interval": ANY,
         "majority": approx(stats.mode(labels).count / len(labels)),
         "macro_f1": approx(reference.f1_score(labels, chosen, average="macro", zero_division=0)),
         "ece": approx(np.average(np.abs(actual - stated), weights=counts[counts > 0])),
@@ -65,3 +67,13 @@ def test_error_against_coverage_is_one_minus_precision():
 def test_with_nothing_accepted_there_is_no_error_rate():
     figures = metrics.measure(CASES["noul"], accepted=np.zeros(400, bool))
     assert (figures["coverage"], figures["accepted_error"]) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("right", "rows", "interval"),
+    # Newcombe (1998), "Two-sided confidence intervals for the single proportion", the score method
+    [(81, 263, [0.2553, 0.3662]), (15, 148, [0.0624, 0.1605]), (0, 20, [0, 0.1611]), (1, 29, [0.0061, 0.1718])],
+)
+def test_the_interval_of_accuracy_is_wilsons(right, rows, interval):
+    predictions = Predictions(np.tile([0.1, 0.9], (rows, 1)), (np.arange(rows) < right).astype(np.intp))
+    assert metrics.measure(predictions)["accuracy_interval"] == approx(interval, abs=5e-5)
