@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := setup.py pyproject.toml $(wildcard ollaya/_native/*.pyx csrc/*.* csrc/*/*)
 
-.PHONY: demo test lint sanitize neon bench
+.PHONY: demo test lint sanitize neon dist bench
 
 demo: .venv/.core
 	$(BIN)/ollaya run nli:bart-large-mnli --questions examples/questions.json \
@@ -43,6 +43,15 @@ neon:
 	qemu-aarch64 -cpu max build/neon/sha256_check
 	qemu-aarch64 -cpu max build/neon/kernels_check
 	qemu-aarch64 -cpu cortex-a53 build/neon/kernels_check
+
+dist: .venv/.dev
+	rm -rf dist build/installed
+	$(BIN)/python -m build -qq
+	$(PYTHON) -m venv build/installed
+	build/installed/bin/pip install -q dist/*.whl
+	cd build && installed/bin/python -c "import ollaya.api.lifecycle, ollaya.families.importer, ollaya.engines.session"
+	build/installed/bin/ollaya --version
+	test -s build/installed/share/man/man1/ollaya.1
 
 bench: .venv/.dev .venv-peers/.ready
 	$(BIN)/python -m bench $(ARGS)

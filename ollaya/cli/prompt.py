@@ -104,7 +104,7 @@ def _use(session: Session, asked: dict[str, object]) -> None:
 @contextmanager
 def _history() -> Iterator[None]:
     """Line editing, and the lines of earlier runs. They hold states, so only the user may read the file."""
-    if sys.platform == "win32" or not sys.stdout.isatty():
+    if not sys.stdout.isatty():
         yield
         return
     import readline

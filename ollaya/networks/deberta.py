@@ -62,7 +62,7 @@ def _buckets(config: Config, span: int) -> NDArray[np.int64]:
     distance = np.arange(1 - longest, longest)
     far = np.ceil(np.log(np.maximum(abs(distance), near) / near) / np.log((reach - 1) / near) * (near - 1)) + near
     bucket = np.where(abs(distance) <= near, distance, np.sign(distance) * far.astype(np.int64))
-    return np.clip(bucket + span, 0, 2 * span - 1)
+    return np.asarray(np.clip(bucket + span, 0, 2 * span - 1), np.int64)
 
 
 def _places(g: Graph, span: int, width: int, eps: float) -> Tensor:

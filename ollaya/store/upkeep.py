@@ -127,7 +127,7 @@ def _age(path: Path) -> float:
 
 
 def _delete(path: Path) -> None:
-    """What cannot go now (Windows keeps a mapped file) goes at the next collection."""
+    """What cannot go now goes at the next collection."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

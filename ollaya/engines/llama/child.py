@@ -13,7 +13,7 @@ from ollaya.engines.llama.values import EngineError
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a Windows console sends it to every process
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this process ends
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must stay out of the results
     calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
