@@ -3,7 +3,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-extern const ol_kernels ol_avx512vnni, ol_avx512, ol_avxvnni, ol_avx2;
+extern const ol_kernels ol_zenvnni, ol_avx512vnni, ol_avx512, ol_avxvnni, ol_avx2;
 #elif defined(__aarch64__)
 #ifdef __linux__
 #include <sys/auxv.h>
@@ -15,14 +15,17 @@ extern const ol_kernels ol_portable;
 const ol_kernels *ol_selected = &ol_portable;
 
 const ol_kernels *ol_supported(size_t index) {
-    const ol_kernels *found[5];
+    const ol_kernels *found[6];
     size_t n = 0;
 #if defined(__x86_64__)
     unsigned a = 0, b, c, d;
     __get_cpuid_count(7, 1, &a, &b, &c, &d);
     int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     int avx512 = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    if (avx512 && __builtin_cpu_supports("avx512vnni")) found[n++] = &ol_avx512vnni;
+    int vnni = avx512 && __builtin_cpu_supports("avx512vnni"), amd = __builtin_cpu_is("amd");
+    if (vnni && amd) found[n++] = &ol_zenvnni;
+    if (vnni) found[n++] = &ol_avx512vnni;
+    if (vnni && !amd) found[n++] = &ol_zenvnni; /* right, but slower: Intel's adds and multiplies share their ports */
     if (avx512) found[n++] = &ol_avx512;
     if (avx2 && (a & 1u << 4)) found[n++] = &ol_avxvnni;
     if (avx2) found[n++] = &ol_avx2;

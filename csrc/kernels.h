@@ -3,9 +3,10 @@
  * A row of `depth` values is quantised to 16 or 8 bits and read in 32-bit words. Each block of words has a scale of
  * its own. Activations are grouped in tiles of 12 rows, weights in panels of 32 output columns:
  *
- *   tile:   [chunks][12 rows][16 words], then [blocks][16] scales
- *   panel:  [words][32 columns],         then [blocks][32] scales, at 8 bits each followed by [32] sums of the integers
+ *   tile:   [chunks][12 rows][16 words], then for each block [16] scales and [16] excesses
+ *   panel:  [words][32 columns],         then for each block [32] scales and, if 8-bit or paired, [32] excesses
  *
+ * An excess is what a row or a column alone adds to a sum when the instructions take a short cut: see kernels/dot.h.
  * A gated panel has 16 columns of each of its two matrices. Panels are the same on every instruction set.
  */
 #ifndef OLLAYA_KERNELS_H
@@ -22,7 +23,7 @@ static inline size_t ol_ceil(size_t n, size_t step) { return (n + step - 1) / st
 static inline size_t ol_min(size_t a, size_t b) { return a < b ? a : b; }
 
 /* How rows of one depth are quantised. `block` is in words: a power of two from OL_CHUNK to OL_LONGEST_BLOCK. */
-typedef struct { int bits; size_t depth, block, words, blocks, trailer, tile_bytes, panel_bytes; } ol_format;
+typedef struct { int bits, paired; size_t depth, block, words, blocks, trailer, tile_bytes, panel_bytes; } ol_format;
 
 static inline int ol_is_format(int64_t bits, int64_t block) {
     return (bits == 8 || bits == 16) && block >= OL_CHUNK && block <= OL_LONGEST_BLOCK && !(block & (block - 1));
@@ -30,8 +31,9 @@ static inline int ol_is_format(int64_t bits, int64_t block) {
 
 static inline ol_format ol_format_of(int bits, size_t block, size_t depth) {
     size_t words = ol_ceil(depth * bits, 32 * OL_CHUNK) * OL_CHUNK, blocks = ol_ceil(words, block);
-    size_t trailer = bits == 8 ? 2 : 1; /* a panel's extra words, per block and column */
-    return (ol_format){bits, depth, block, words, blocks, trailer, words * OL_TILE * 4 + blocks * OL_LINE,
+    int paired = bits == 16 && block == OL_LONGEST_BLOCK; /* shorter blocks are for accuracy, and keep all 16 bits */
+    size_t trailer = bits == 8 || paired ? 2 : 1;         /* a panel's extra words, per block and column */
+    return (ol_format){bits, paired, depth, block, words, blocks, trailer, words * OL_TILE * 4 + 2 * blocks * OL_LINE,
                        (words + trailer * blocks) * OL_PANEL * 4};
 }
 

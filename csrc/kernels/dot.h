@@ -84,3 +84,36 @@ INLINE vi column_sums(sums s, int bits) {
     (void)bits;
     return settled(s);
 }
+
+/* Winograd's inner product takes two 16-bit words with one multiply and two adds:
+ *
+ *   (a0 + w1)(a1 + w0) = a0 w0 + a1 w1 + a0 a1 + w0 w1
+ *
+ * The last two terms are the row's and the column's excess, known from quantising. The 32-bit sums may wrap on the way,
+ * and come out exact. The 16-bit ones may not, so a paired format splits their range between weights and activations.
+ * It pays where PAIRS is set: AMD's Zen has four vector pipes that add, of which two multiply. */
+enum { WIDEST = 32767, WIDEST_PAIRED_WEIGHT = 12287 };
+
+#ifdef OL_PAIRS
+enum { PAIRS = 1 };
+#else
+enum { PAIRS = 0 };
+#endif
+
+INLINE sums dot_pair(sums s, vi a0, vi a1, vi w0, vi w1) {
+    typedef int16_t halves __attribute__((vector_size(LANES * 4)));
+    return dot(s, (vi)((halves)a0 + (halves)w1), (vi)((halves)a1 + (halves)w0), 16);
+}
+
+/* The excess of a paired block, whose chunks are `stride` bytes apart. */
+INLINE int32_t pairs_excess(const uint8_t *block, size_t stride, size_t words) {
+    sums s = no_sums();
+    for (size_t done = 0; done < words; done += OL_CHUNK, block += stride)
+        UNROLL for (int i = 0; i < OL_CHUNK; i += LANES) {
+            vi some = load_words(block + 4 * i);
+            s = dot(s, some, (vi)swapped((vf)some, 1), 16);
+        }
+    vi each = settled(s);
+    UNROLL for (int stride = 2; stride < LANES; stride *= 2) each += (vi)swapped((vf)each, stride);
+    return each[0];
+}

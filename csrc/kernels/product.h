@@ -17,9 +17,25 @@ INLINE void multiply_chunk(sums (*s)[2], const int32_t *a, const int32_t *w, int
     }
 }
 
+/* Which of s[rows][2] take their words in pairs. Two in three makes as many adds as multiplies, which fills every pipe. */
+INLINE int in_pairs(int r, int j) { return j == 0 || r % 3 == 0; }
+
+/* `multiply_chunk` for a paired format, with the excesses left in. */
+INLINE void multiply_pairs(sums (*s)[2], const int32_t *a, const int32_t *w, int rows) {
+    _Pragma("GCC unroll 1") for (int k = 0; k < OL_CHUNK; k += 2, w += 2 * OL_PANEL) {
+        vi w0[2] = {load_words(w), load_words(w + LANES)}, w1[2] = {load_words(w + OL_PANEL), load_words(w + OL_PANEL + LANES)};
+        UNROLL for (int r = 0; r < rows; r++) {
+            vi a0 = a[r * OL_CHUNK + k] + (vi){0}, a1 = a[r * OL_CHUNK + k + 1] + (vi){0};
+            UNROLL for (int j = 0; j < 2; j++)
+                s[r][j] = in_pairs(r, j) ? dot_pair(s[r][j], a0, a1, w0[j], w1[j])
+                                         : dot(dot(s[r][j], a0, w0[j], 16), a1, w1[j], 16);
+        }
+    }
+}
+
 /* Adds to `out` the product of `rows` rows of a tile, from `row` on, and two vectors of a panel's columns. */
 INLINE void multiply(float (*out)[OL_PANEL], const int32_t *tile, const int32_t *panel, const ol_format *f, size_t row,
-                     size_t column, prefetch *ahead, int rows, int bits) {
+                     size_t column, prefetch *ahead, int rows, int bits, int paired) {
     const int32_t *a = tile + row * OL_CHUNK, *w = panel + column;
     const float *a_scales = (const float *)(tile + f->words * OL_TILE) + row;
     const float *w_scales = (const float *)(panel + f->words * OL_PANEL) + column;
@@ -30,29 +46,31 @@ INLINE void multiply(float (*out)[OL_PANEL], const int32_t *tile, const int32_t 
         for (size_t end = ol_min(done + block, words); done < end; done += OL_CHUNK) {
             /* PERF: with few rows, memory is the limit. The next panel is fetched bit by bit, so that it never stalls. */
             for (size_t i = 0; i < ahead->step && next < ahead->end; i++, next += OL_LINE) __builtin_prefetch(next, 0, 2);
-            multiply_chunk(s, a + done * OL_TILE, w + done * OL_PANEL, rows, bits);
+            if (paired) multiply_pairs(s, a + done * OL_TILE, w + done * OL_PANEL, rows);
+            else multiply_chunk(s, a + done * OL_TILE, w + done * OL_PANEL, rows, bits);
         }
         UNROLL for (int j = 0; j < 2; j++) {
             vf scales = load(w_scales + j * LANES);
-            vi excess = BIASED && bits == 8 ? load_words(w_scales + OL_PANEL + j * LANES) * 128 : (vi){0};
             UNROLL for (int r = 0; r < rows; r++) {
                 float *y = &out[row + r][column + j * LANES];
-                vf sum = __builtin_convertvector(column_sums(s[r][j], bits) - excess, vf);
-                store(y, fused(sum * scales, splat(a_scales[r]), load(y)));
+                vu sum = (vu)column_sums(s[r][j], bits);
+                if (paired ? in_pairs(r, j) : BIASED && bits == 8) sum -= (vu)load_words(w_scales + OL_PANEL + j * LANES);
+                if (paired && in_pairs(r, j)) sum -= ((const uint32_t *)a_scales)[16 + r];
+                store(y, fused(__builtin_convertvector((vi)sum, vf) * scales, splat(a_scales[r]), load(y)));
             }
         }
-        a_scales += 16, w_scales += f->trailer * OL_PANEL;
+        a_scales += 32, w_scales += f->trailer * OL_PANEL;
     }
     ahead->next = next;
 }
 
 /* A copy of `multiply` for each number of rows, so that its sums stay in registers. */
 INLINE void accumulate(float (*out)[OL_PANEL], const ol_product *job, size_t panel, size_t tile, size_t rows,
-                       prefetch *ahead, int bits) {
+                       prefetch *ahead, int bits, int paired) {
     const int most = bits == 16 ? ROWS16 : ROWS8;
     const int32_t *a = (const int32_t *)(job->tiles + tile * job->format.tile_bytes);
     const int32_t *w = (const int32_t *)(job->panels + panel * job->format.panel_bytes);
-#define ROWS(n) case n: if (n <= most) multiply(out, a, w, &job->format, r, c, ahead, n, bits); break;
+#define ROWS(n) case n: if (n <= most) multiply(out, a, w, &job->format, r, c, ahead, n, bits, paired); break;
     for (size_t c = 0; c < OL_PANEL; c += 2 * LANES)
         for (size_t r = 0; r < rows; r += most)
             switch (ol_min(most, rows - r)) {
@@ -88,8 +106,9 @@ static void product(const ol_product *job, size_t panel, size_t tile, const uint
         UNROLL for (size_t c = 0; c < OL_PANEL; c += LANES) store(&out[r][c], splat(0));
     size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, job->format.bits == 16 ? ROWS16 : ROWS8);
     prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines, passes * job->format.words / OL_CHUNK)};
-    if (job->format.bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16);
-    else accumulate(out, job, panel, tile, rows, &ahead, 8);
+    if (PAIRS && job->format.paired) accumulate(out, job, panel, tile, rows, &ahead, 16, 1);
+    else if (job->format.bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16, 0);
+    else accumulate(out, job, panel, tile, rows, &ahead, 8, 0);
 
     if (job->activation == OL_IDENTITY) finish(out, job, at, column, rows, count, OL_IDENTITY);
     else if (job->activation == OL_GELU) finish(out, job, at, column, rows, count, OL_GELU);

@@ -32,8 +32,10 @@ static void rotate(float *x, size_t n) {
         }
 }
 
-/* Writes `words` words, in chunks that are `stride` bytes apart, and returns their scale. Past x[count] are zeros. */
-INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t count, size_t words, int bits, int bias) {
+/* Writes `words` words, in chunks that are `stride` bytes apart, and returns their scale. Past x[count] are zeros.
+ * No integer passes `widest`, before `bias` is added. */
+INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t count, size_t words, int bits, int widest,
+                            int bias) {
     typedef int16_t halves __attribute__((vector_size(LANES * 2)));
     typedef int8_t bytes __attribute__((vector_size(LANES)));
     _Alignas(OL_LINE) float copy[MOST_VALUES];
@@ -54,7 +56,7 @@ INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t 
         }
     float peak = largest(larger(peaks[0], peaks[1])), length = sqrtf(total(squares[0] + squares[1]));
     if (!isfinite(length)) peak = NAN; /* and so the result is NaN, not a plausible number */
-    float scale = bits == 8 ? peak / 127 : peak / 32767 < length / LONGEST16 ? length / LONGEST16 : peak / 32767;
+    float scale = bits == 16 && peak / widest < length / LONGEST16 ? length / LONGEST16 : peak / widest;
     float factor = scale > 1e-20f ? 1 / scale : 0;
 
     for (size_t first = 0; first < n; first += per_chunk, out += stride)
@@ -69,10 +71,12 @@ INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t 
 }
 
 /* Block `block` of the row x: [depth]. */
-static float quantize_part(uint8_t *out, size_t stride, const float *x, const ol_format *f, size_t block, int bias) {
+static float quantize_part(uint8_t *out, size_t stride, const float *x, const ol_format *f, size_t block, int is_weight) {
     size_t done = block * f->block, words = ol_min(f->block, f->words - done);
-    if (f->bits == 16) return quantize_block(out, stride, x + 2 * done, f->depth - 2 * done, words, 16, 0);
-    return quantize_block(out, stride, x + 4 * done, f->depth - 4 * done, words, 8, bias);
+    if (f->bits == 8)
+        return quantize_block(out, stride, x + 4 * done, f->depth - 4 * done, words, 8, 127, is_weight ? 0 : -128 * BIASED);
+    int widest = !f->paired ? WIDEST : is_weight ? WIDEST_PAIRED_WEIGHT : WIDEST - PAIRS * WIDEST_PAIRED_WEIGHT;
+    return quantize_block(out, stride, x + 2 * done, f->depth - 2 * done, words, 16, widest, 0);
 }
 
 static void normalize(float *y, const float *x, const ol_quantize *job) {
@@ -102,7 +106,10 @@ static void quantize(const ol_quantize *job, size_t tile) {
         const float *row = (job->gain ? job->y : job->x) + at;
         for (size_t block = 0; block < f->blocks; block++) {
             uint8_t *first = out + block * f->block * OL_TILE * 4 + r * OL_LINE;
-            scales[block * 16 + r] = quantize_part(first, OL_TILE * OL_LINE, row, f, block, -128 * BIASED);
+            scales[block * 32 + r] = quantize_part(first, OL_TILE * OL_LINE, row, f, block, 0);
+            if (PAIRS && f->paired)
+                ((int32_t *)scales)[block * 32 + 16 + r] =
+                    pairs_excess(first, OL_TILE * OL_LINE, ol_min(f->block, f->words - block * f->block));
         }
     }
 }
@@ -115,11 +122,12 @@ static void pack(uint8_t *panels, const float *w, const float *times, size_t col
             int32_t *lane = (int32_t *)(panels + column / each * f->panel_bytes) + half * each + column % each;
             for (size_t block = 0, done = 0; block < f->blocks; block++, done += f->block) {
                 int32_t q[OL_LONGEST_BLOCK], *trailer = lane + (f->words + f->trailer * block) * OL_PANEL;
-                float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * f->depth, f, block, 0);
+                float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * f->depth, f, block, 1);
                 size_t words = ol_min(f->block, f->words - done);
                 for (size_t i = 0; i < words; i++) lane[(done + i) * OL_PANEL] = q[i];
                 memcpy(trailer, &scale, sizeof scale);
-                for (size_t i = 0; f->bits == 8 && i < words * 4; i++) trailer[OL_PANEL] += ((const signed char *)q)[i];
+                if (f->paired) trailer[OL_PANEL] = pairs_excess((uint8_t *)q, OL_LINE, words);
+                for (size_t i = 0; f->bits == 8 && i < words * 4; i++) trailer[OL_PANEL] += 128 * ((const signed char *)q)[i];
             }
         }
 }

@@ -18,7 +18,7 @@ from ollaya.engines.weights import Weights
 from ollaya.store.checkpoint import Checkpoint
 
 Describe = Callable[[Graph], None]
-CACHE_VERSION = 2  # raise it with any change to a network, a lowering or the packed layout
+CACHE_VERSION = 3  # raise it with any change to a network, a lowering or the packed layout
 GRAPH_FILE = "graph.onnx"
 
 

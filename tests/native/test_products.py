@@ -50,6 +50,14 @@ def test_parallel_rows_do_not_overflow(isa, precision):
     assert (abs(product(precision, x, x) - x @ x.T) <= TOLERANCE[precision] / 2 * lengths).all()
 
 
+def test_peaks_that_meet_in_a_pair_of_words_do_not_overflow(isa):
+    """Winograd's form adds an activation to the weight two places away, in 16 bits."""
+    x, w = normal(36, 512) / 100, normal(64, 512) / 100
+    x[:, 0], x[:, 2] = np.resize([1, 1, -1, -1, -1], 36), 0.3
+    w[:, 2], w[:, 0] = np.resize([1, -1, 1], 64), 0.3
+    assert_allclose(product("int16", x, w), x.astype(float) @ w.T, atol=2e-4)
+
+
 @pytest.mark.parametrize(("precision", "gain"), [("int16", 3.5), ("int8", 30)])
 def test_a_delicate_layer_rounds_less(isa, precision, gain):
     x, w = normal(30, 1030), normal(70, 1030)
