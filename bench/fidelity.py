@@ -1,13 +1,15 @@
-"""How far the integer precisions move BART's answers from fp32's, on real rows."""
+"""How far the integer precisions move the answers from fp32's, on real rows."""
 
 import csv
 import json
+from itertools import product
 
 import numpy as np
 
-from bench.harness import PRECISIONS, serving, table
+from bench.harness import FOLDERS, PRECISIONS, serving, table
 
 SETS = ("banking8", "flags", "reviews")
+BOUND = 0.02
 
 
 def probabilities(client, model, states, questions):
@@ -17,15 +19,16 @@ def probabilities(client, model, states, questions):
 
 
 def rows(client, args):
-    for name in SETS:
+    for model, name in product(FOLDERS, SETS):
         with (args.data / f"{name}.csv").open(encoding="utf-8", newline="") as file:
             states = [row["text"] for row in csv.DictReader(file)]
         questions = json.loads((args.data / f"{name}.questions.json").read_bytes())
-        found = {p: np.array(list(probabilities(client, f"bart:{p}", states, questions))) for p in PRECISIONS}
+        found = {p: np.array(list(probabilities(client, f"{model}:{p}", states, questions))) for p in PRECISIONS}
         wanted = found.pop("fp32")
         for precision, p in found.items():
             same, change = (p.argmax(1) == wanted.argmax(1)).mean(), abs(p - wanted).max(1)
-            yield name, f"{len(p):,}", precision, f"{same:.2%}", f"{change.mean():.4f}", f"{change.max():.4f}"
+            changes = f"{change.mean():.4f}", f"{change.max():.4f}", (change > BOUND).sum()
+            yield model, name, f"{len(p):,}", precision, f"{same:.2%}", *changes
 
 
 def report(args):
@@ -33,4 +36,5 @@ def report(args):
         print("\nNot measured: it needs --data.")
         return
     with serving(args.threads) as (_, client):
-        table(["Data", "Answers", "Precision", "fp32's choice", "Mean change in p", "Largest"], rows(client, args))
+        changes = "Mean change in p", "Largest", f"Over {BOUND}"
+        table(["Model", "Data", "Answers", "Precision", "fp32's choice", *changes], rows(client, args))
