@@ -11,6 +11,7 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
@@ -105,6 +106,7 @@ def _dataset(ray: Any, job: Job, spool: Path, chunks: int, settings: Settings) -
     context.enable_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size = 1  # byte: every chunk is a block, and so a task, of its own
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_task_retries has no other spelling
 
     resources = ray.cluster_resources()
     cpus = max(int(resources.get("CPU", 1)), 1)

@@ -277,6 +277,7 @@ def test_a_chunk_that_ends_every_ray_worker_stops_the_job(ollaya_cli):
     command = [sys.executable, "-c", CRASHING, "batch", "laya", *FILES, *ASK, "--ray"]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=3 * TIMEOUT, check=False)
     assert (ran.returncode, "Error: Ray failed" in ran.stderr) == (1, True), ran.stderr
+    assert "DeprecationWarning" not in ran.stderr
     assert list(Path().iterdir()) == [Path("in.csv")]
 
 
