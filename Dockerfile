@@ -24,6 +24,6 @@ USER ollaya
 WORKDIR /home/ollaya
 VOLUME /home/ollaya/.ollaya
 EXPOSE 11435
-HEALTHCHECK --start-period=30s CMD ["python", "-c", "import ollaya; ollaya.Client().ping()"]
+HEALTHCHECK --start-period=5m CMD ["python", "-c", "import ollaya; ollaya.Client().ready()"]
 ENTRYPOINT ["ollaya"]
 CMD ["serve"]

@@ -3,7 +3,9 @@
 import json
 import os
 import platform
+import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,13 +36,24 @@ class BuildNative(build_ext):
         super().build_extension(extension)
 
     def build_kernels(self, isa):
-        name, flags = isa
-        folder, flags = f"{self.build_temp}/{name}", [*FLAGS, *flags, f"-DOL_ISA={name}"]
+        name, build = isa
+        folder, flags = f"{self.build_temp}/{name}", [*FLAGS, *build["flags"], f"-DOL_ISA={name}"]
+        flags.append("-g1")  # Python's -g, which tracks variables through the unrolled loops, slows the build
         sources = [Path("csrc/kernels.c"), Path("csrc/kernels.h"), *Path("csrc/kernels").iterdir()]
         made = Path(self.compiler.object_filenames(["csrc/kernels.c"], output_dir=folder)[0])
         if self.force or not made.exists() or made.stat().st_mtime < max(path.stat().st_mtime for path in sources):
+            if "needs" in build and not self.assembles(build["needs"]):
+                self.warn(f"the {name} kernels are left out: they need binutils 2.36 or Clang 12")
+                flags.append("-DOL_LEFT_OUT")
             self.compiler.compile(["csrc/kernels.c"], output_dir=folder, extra_postargs=flags)
         return str(made)
+
+    def assembles(self, instruction):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [*self.compiler.compiler_so, "-c", "-x", "c", "-", "-o", f"{folder}/probe.o"]
+            return not subprocess.run(
+                command, input=f'__asm__("{instruction}");'.encode(), capture_output=True
+            ).returncode
 
 
 setup(

@@ -1,6 +1,15 @@
 /* One instruction set's kernels. setup.py builds this file once per set, with its flags and -DOL_ISA=<name>. */
 #include "kernels.h"
 
+#define JOIN(a, b) a##b
+#define SYMBOL(isa) JOIN(ol_, isa)
+#define QUOTE(text) #text
+#define NAME(isa) QUOTE(isa)
+
+#ifdef OL_LEFT_OUT /* the compiler or its assembler is too old for this set */
+const ol_kernels SYMBOL(OL_ISA) = {0};
+#else
+
 #include "kernels/vector.h"
 
 #include "kernels/activation.h"
@@ -8,11 +17,20 @@
 
 #include "kernels/attention.h"
 #include "kernels/product.h"
+#ifdef OL_AMX
+#include "kernels/squares.h"
+
+#include "kernels/amx.h"
+#endif
 #include "kernels/quantize.h"
 
-#define JOIN(a, b) a##b
-#define SYMBOL(isa) JOIN(ol_, isa)
-#define QUOTE(text) #text
-#define NAME(isa) QUOTE(isa)
-
-const ol_kernels SYMBOL(OL_ISA) = {NAME(OL_ISA), pack, quantize, product, dense, attention_scratch, attention, spin};
+const ol_kernels SYMBOL(OL_ISA) = {
+    .name = NAME(OL_ISA), .pack = pack, .quantize = quantize,
+    .attention_scratch = attention_scratch, .attention = attention,
+#ifdef OL_AMX
+    .tiling = amx_tiling, .product = amx_product, .spin = amx_spin,
+#else
+    .tiling = tiling, .product = product, .spin = spin,
+#endif
+};
+#endif

@@ -14,8 +14,9 @@ typedef struct {
     struct { _Alignas(2 * OL_LINE) atomic_size_t next; size_t end; } ranges[OL_MOST_LANES];
 } ol_lanes;
 
+/* There are at most OL_MOST_LANES threads. */
 static inline void ol_deal(ol_lanes *lanes, size_t threads, size_t units) {
-    lanes->count = ol_min(ol_min(threads, OL_MOST_LANES), units);
+    lanes->count = ol_min(threads, units);
     for (size_t i = 0; i < lanes->count; i++) {
         atomic_init(&lanes->ranges[i].next, units * i / lanes->count);
         lanes->ranges[i].end = units * (i + 1) / lanes->count;

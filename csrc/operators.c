@@ -10,10 +10,10 @@ static const ort_api *ort;
 
 typedef struct { void *data; size_t rows, width, size; } tensor; /* data is NULL for an input left out */
 
-enum { MOST_INPUTS = 12, BAND = 32 };
+enum { MOST_INPUTS = 13 };
 
 typedef struct node node;
-typedef struct { ort_context *context; ort_status *failure; const node *node; tensor in[MOST_INPUTS]; } call;
+typedef struct { ort_context *context; ort_status *failure; const node *node; size_t threads; tensor in[MOST_INPUTS]; } call;
 
 struct node {
     void (*run)(call *);
@@ -62,98 +62,108 @@ static int absent_or(tensor t, size_t size) { return !t.data || t.size == size; 
 
 /* ---- Sharing units of work. Input 0 of every operator is the number of threads. */
 
-typedef void unit_of_work(const ol_kernels *, const void *job, size_t unit, float *scratch);
-typedef struct { ol_lanes lanes; unit_of_work *work; const void *job; float *scratch; size_t floats; } shared;
+typedef void units_of_work(const void *job, size_t unit, size_t stop, float *scratch);
+typedef struct { ol_lanes lanes; units_of_work *work; const void *job; float *scratch; size_t floats; } shared;
 
 static void run_lane(void *argument, size_t lane) {
     shared *s = argument;
     float *scratch = s->floats ? s->scratch + lane * s->floats : NULL;
-    for (size_t moved = 0, unit, stop; ol_take(&s->lanes, lane, &moved, &unit, &stop);)
-        while (unit < stop) s->work(ol_selected, s->job, unit++, scratch);
+    for (size_t moved = 0, unit, stop; ol_take(&s->lanes, lane, &moved, &unit, &stop);) s->work(s->job, unit, stop, scratch);
 }
 
-static void share(call *c, unit_of_work *work, const void *job, size_t units, size_t scratch_floats) {
-    if (!require(c, c->in[0].size == 1 && *(int64_t *)c->in[0].data > 0, "there must be a thread") || !units) return;
+static void share(call *c, units_of_work *work, const void *job, size_t units, size_t scratch_floats) {
+    if (c->failure || !units) return;
     shared s;
     s.work = work, s.job = job, s.floats = ol_ceil(scratch_floats, OL_LINE) * OL_LINE;
-    ol_deal(&s.lanes, *(int64_t *)c->in[0].data, units);
+    ol_deal(&s.lanes, c->threads, units);
     s.scratch = s.floats ? aligned_alloc(OL_LINE, s.lanes.count * s.floats * sizeof(float)) : NULL;
-    if (require(c, s.scratch || !s.floats, "out of memory"))
-        check(c, ort->KernelContext_ParallelFor(c->context, run_lane, s.lanes.count, 0, &s));
+    if (!require(c, s.scratch || !s.floats, "out of memory")) return;
+    if (s.lanes.count == 1) work(job, 0, units, s.scratch);
+    else check(c, ort->KernelContext_ParallelFor(c->context, run_lane, s.lanes.count, 0, &s));
     free(s.scratch);
 }
 
 /* ---- Quantize(threads, x) -> tiles, and Norm(threads, x, gain, bias?) -> tiles, y */
 
-static void quantize_unit(const ol_kernels *kernels, const void *job, size_t unit, float *scratch) {
-    kernels->quantize(job, unit);
+enum { VALUES_A_THREAD = 12000 }; /* PERF: fewer take no longer than handing them to another thread */
+
+static void quantize_units(const void *job, size_t unit, size_t stop, float *scratch) {
+    while (unit < stop) ol_selected->quantize(job, unit++);
 }
 
 static void run_quantize(call *c) {
     const node *n = c->node;
     tensor x = c->in[1], gain = c->in[2], bias = c->in[3];
     if (!require(c, absent_or(gain, x.width) && absent_or(bias, x.width), "the norm does not fit its input")) return;
-    size_t tiles = ol_ceil(x.rows, OL_TILE);
     ol_format format = ol_format_of(n->bits, n->block, x.width);
+    ol_tiling tiling = ol_selected->tiling(&format, x.rows);
     ol_quantize job = {
-        .tiles = output(c, 0, tiles, format.tile_bytes),
+        .tiles = output(c, 0, tiling.count, tiling.bytes),
         .y = gain.data ? output(c, 1, x.rows, x.width) : NULL,
-        .x = x.data, .gain = gain.data, .bias = bias.data, .rows = x.rows, .format = format,
+        .x = x.data, .gain = gain.data, .bias = bias.data, .format = format, .tiling = tiling,
         .rms = n->rms, .epsilon = n->epsilon,
     };
-    share(c, quantize_unit, &job, tiles, 0);
+    c->threads = ol_min(c->threads, 1 + x.size / VALUES_A_THREAD);
+    share(c, quantize_units, &job, tiling.count, 0);
 }
 
-/* ---- Product(threads, x, tiles, panels, bias?, residual?) -> y. Of x, only the shape is read. */
+/* ---- Product(threads, x, tiles, residual?, then panels and bias? for each of up to three matrices) -> y for each.
+ * Of x, only the shape is read. */
 
-typedef struct { ol_product job; size_t tiles, panels, band; } product_plan;
+enum { MOST_MATRICES = 3, TALLEST_BAND = 32, SHORTEST_BAND = 8 }; /* a band is in tiles */
 
-/* A panel meets a band of tiles while it is in the L2 cache, and each row fetches a share of the next panel. */
-static void product_unit(const ol_kernels *kernels, const void *argument, size_t unit, float *scratch) {
+/* A unit is a panel and a group of tiles, and a band is some groups. The matrices' panels take turns, so that a thread
+ * computes the queries, keys and values of the heads that it will attend with. */
+typedef struct { ol_product jobs[MOST_MATRICES]; size_t matrices, panels, groups, band; } product_plan;
+
+/* A panel meets a band while it is in the L2 cache, and each group fetches a share of the next panel. */
+static void product_units(const void *argument, size_t unit, size_t stop, float *scratch) {
     const product_plan *p = argument;
-    size_t first = unit / (p->band * p->panels) * p->band, band = ol_min(p->band, p->tiles - first);
-    size_t panel = (unit - first * p->panels) / band, tile = (unit - first * p->panels) % band;
-    size_t bytes = p->job.format.panel_bytes, rows = ol_min(band * OL_TILE, p->job.rows - first * OL_TILE);
-    size_t from = bytes / OL_LINE * tile * OL_TILE / rows, to = bytes / OL_LINE * ol_min((tile + 1) * OL_TILE, rows) / rows;
-    const uint8_t *next = p->job.panels + (panel + 1) % p->panels * bytes;
-    kernels->product(&p->job, panel, first + tile, next + from * OL_LINE, to - from);
+    size_t turns = p->matrices * p->panels, bytes = p->jobs->format.panel_bytes, lines = bytes / OL_LINE;
+    while (unit < stop) {
+        size_t first = unit / (p->band * turns) * p->band, band = ol_min(p->band, p->groups - first);
+        size_t turn = (unit - first * turns) / band, following = turn + 1 < turns ? turn + 1 : 0, each = ol_ceil(lines, band);
+        const uint8_t *next = p->jobs[following % p->matrices].panels + following / p->matrices * bytes;
+        const ol_product *job = &p->jobs[turn % p->matrices];
+        for (size_t panel = turn / p->matrices, i = (unit - first * turns) % band; i < band && unit < stop; i++, unit++) {
+            size_t from = ol_min(i * each, lines);
+            ol_selected->product(job, panel, (first + i) * job->tiling.group, next + from * OL_LINE, ol_min(each, lines - from));
+        }
+    }
+}
+
+/* PERF: given enough rows, each thread gets bands of its own, so that no activations cross between cores. */
+static size_t band_of(const ol_tiling *tiling, size_t threads) {
+    if (tiling->group > 1 || !tiling->count) return 1;
+    size_t bands = ol_ceil(tiling->count, TALLEST_BAND);
+    return ol_ceil(tiling->count, tiling->count < threads * SHORTEST_BAND ? bands : ol_ceil(bands, threads) * threads);
 }
 
 static void run_product(call *c) {
     const node *n = c->node;
-    tensor x = c->in[1], tiles = c->in[2], panels = c->in[3], bias = c->in[4], residual = c->in[5];
+    tensor x = c->in[1], tiles = c->in[2], residual = c->in[3];
     ol_format format = ol_format_of(n->bits, n->block, x.width);
-    product_plan p = {.tiles = ol_ceil(x.rows, OL_TILE), .panels = ol_panels(n->columns, n->gated)};
-    int fits = tiles.size == p.tiles * format.tile_bytes && panels.size == p.panels * format.panel_bytes;
-    if (!require(c, fits && absent_or(bias, n->columns) && absent_or(residual, x.rows * n->columns), "the product's shapes differ"))
-        return;
-    p.band = p.tiles ? ol_ceil(p.tiles, ol_ceil(p.tiles, BAND)) : 1;
-    p.job = (ol_product){
-        .y = output(c, 0, x.rows, n->columns), .tiles = tiles.data, .panels = panels.data, .bias = bias.data,
-        .residual = residual.data, .rows = x.rows, .columns = n->columns, .format = format,
-        .gated = n->gated, .activation = n->activation,
-    };
-    share(c, product_unit, &p, p.tiles * p.panels, 0);
+    ol_tiling tiling = ol_selected->tiling(&format, x.rows);
+    product_plan p = {.panels = ol_panels(n->columns, n->gated), .groups = ol_ceil(tiling.count, tiling.group)};
+    int fits = tiles.size == tiling.count * tiling.bytes && absent_or(residual, x.rows * n->columns);
+    for (const tensor *panels = c->in + 4; p.matrices < MOST_MATRICES && panels->data; panels += 2, p.matrices++) {
+        tensor bias = panels[1];
+        fits &= panels->size == p.panels * format.panel_bytes && absent_or(bias, n->columns);
+        p.jobs[p.matrices] = (ol_product){
+            .y = output(c, p.matrices, x.rows, n->columns), .tiles = tiles.data, .panels = panels->data, .bias = bias.data,
+            .residual = residual.data, .columns = n->columns, .format = format, .tiling = tiling,
+            .gated = n->gated, .activation = n->activation,
+        };
+    }
+    p.band = band_of(&tiling, c->threads);
+    if (require(c, fits, "the product's shapes differ")) share(c, product_units, &p, p.groups * p.matrices * p.panels, 0);
 }
 
-/* ---- Dense(threads, x, w, bias?) -> y */
+/* ---- Attention(threads, q, k, v, offsets, query offsets, positions, cos?, sin?, buckets?, keys?, queries?, bias?) -> y */
 
-static void dense_unit(const ol_kernels *kernels, const void *job, size_t unit, float *scratch) {
-    kernels->dense(job, unit);
-}
-
-static void run_dense(call *c) {
-    tensor x = c->in[1], w = c->in[2], bias = c->in[3];
-    if (!require(c, x.width == w.width && absent_or(bias, w.rows), "the dense layer's shapes differ")) return;
-    ol_dense job = {output(c, 0, x.rows, w.rows), x.data, w.data, bias.data, x.rows, w.rows, x.width, c->node->activation};
-    share(c, dense_unit, &job, ol_panels(w.rows, 0), 0);
-}
-
-/* ---- Attention(threads, q, k, v, offsets, query offsets, positions, cos?, sin?, buckets?, keys?, queries?) -> y */
-
-static void attention_unit(const ol_kernels *kernels, const void *argument, size_t unit, float *scratch) {
+static void attention_units(const void *argument, size_t unit, size_t stop, float *scratch) {
     const ol_attention *job = argument;
-    kernels->attention(job, unit / job->heads, unit % job->heads, scratch);
+    for (; unit < stop; unit++) ol_selected->attention(job, unit / job->heads, unit % job->heads, scratch);
 }
 
 /* The longest row, or 0 unless the offsets cover the keys and queries and each query lies in its row. */
@@ -179,7 +189,7 @@ static int buckets_fit(const ol_attention *job, tensor buckets, tensor keys, ten
 
 static void run_attention(call *c) {
     const node *n = c->node;
-    const tensor *in = c->in, q = in[1], k = in[2], v = in[3], cos = in[7], sin = in[8], buckets = in[9];
+    const tensor *in = c->in, q = in[1], k = in[2], v = in[3], cos = in[7], sin = in[8], buckets = in[9], bias = in[12];
     int fits = n->heads > 0 && q.width % n->heads == 0 && k.width == q.width && v.width == q.width && v.rows == k.rows &&
                in[4].size > 1 && in[5].size == in[4].size && in[6].size == q.rows &&
                cos.size == sin.size && absent_or(cos, k.rows * (q.width / n->heads / 2));
@@ -189,13 +199,40 @@ static void run_attention(call *c) {
         .offsets = in[4].data, .query_offsets = in[5].data, .positions = in[6].data,
         .buckets = buckets.data, .relative_keys = in[10].data, .relative_queries = in[11].data,
         .heads = n->heads, .size = q.width / n->heads, .table_width = in[10].width, .reach = buckets.size / 2,
-        .window = n->window, .causal = n->causal, .scale = n->scale,
+        .bias = bias.data, .bias_reach = bias.width / 2, .window = n->window, .causal = n->causal, .scale = n->scale,
     };
     size_t rows = in[4].size - 1;
     job.longest = longest_row(&job, rows, k.rows, q.rows);
+    int in_reach = (!job.buckets || buckets_fit(&job, buckets, in[10], in[11])) &&
+                   (!job.bias || (bias.rows == job.heads && bias.width % 2 && job.longest <= (size_t)job.bias_reach + 1));
     if (require(c, job.longest, "attention's offsets do not match its rows") &&
-        require(c, !job.buckets || buckets_fit(&job, buckets, in[10], in[11]), "a row is longer than its relative positions"))
-        share(c, attention_unit, &job, rows * job.heads, ol_selected->attention_scratch(&job));
+        require(c, in_reach, "a row is longer than its relative positions"))
+        share(c, attention_units, &job, rows * job.heads, ol_selected->attention_scratch(&job));
+}
+
+/* ---- Mean(threads, x, offsets) -> y: each row's mean over its tokens */
+
+typedef struct { float *y; const float *x; const int64_t *offsets; size_t width; } mean_job;
+
+static void mean_units(const void *argument, size_t row, size_t stop, float *scratch) {
+    const mean_job *job = argument;
+    for (; row < stop; row++) {
+        float *restrict y = memset(job->y + row * job->width, 0, job->width * sizeof *y);
+        int64_t first = job->offsets[row], end = job->offsets[row + 1];
+        for (int64_t token = first; token < end; token++)
+            for (size_t i = 0; i < job->width; i++) y[i] += job->x[token * job->width + i];
+        for (size_t i = 0; i < job->width; i++) y[i] /= (float)(end - first);
+    }
+}
+
+static void run_mean(call *c) {
+    tensor x = c->in[1], bounds = c->in[2];
+    const int64_t *offsets = bounds.data;
+    int fits = bounds.size > 1 && offsets[0] == 0 && offsets[bounds.size - 1] == (int64_t)x.rows;
+    for (size_t r = 1; r < bounds.size; r++) fits &= offsets[r] > offsets[r - 1];
+    if (!require(c, fits, "the mean's offsets do not match its rows")) return;
+    mean_job job = {output(c, 0, bounds.size - 1, x.width), x.data, offsets, x.width};
+    share(c, mean_units, &job, bounds.size - 1, 0);
 }
 
 /* ---- Registration. A signature has a letter a tensor: float, bytes or int64, in lower case if it is optional. */
@@ -205,21 +242,22 @@ typedef struct { ort_operator base; const char *name, *inputs, *outputs; void (*
 static definition definitions[] = {
     {.name = "Quantize", "IF", "B", run_quantize},
     {.name = "Norm", "IFFf", "BF", run_quantize},
-    {.name = "Product", "IFBBff", "F", run_product},
-    {.name = "Dense", "IFFf", "F", run_dense},
-    {.name = "Attention", "IFFFIIIffiff", "F", run_attention},
+    {.name = "Product", "IFBfBfbfbf", "Fff", run_product},
+    {.name = "Attention", "IFFFIIIffifff", "F", run_attention},
+    {.name = "Mean", "IFI", "F", run_mean},
 };
 
 #define OF(op) ((const definition *)(op))
 static int element(char letter) { return strchr("Ff", letter) ? ORT_FLOAT : strchr("Bb", letter) ? ORT_UINT8 : ORT_INT64; }
+static int presence(char letter) { return letter >= 'a' ? ORT_OPTIONAL : ORT_REQUIRED; }
 static const char *name(const ort_operator *op) { return OF(op)->name; }
 static const char *provider(const ort_operator *op) { return "CPUExecutionProvider"; }
 static int input_type(const ort_operator *op, size_t i) { return element(OF(op)->inputs[i]); }
 static int output_type(const ort_operator *op, size_t i) { return element(OF(op)->outputs[i]); }
 static size_t input_count(const ort_operator *op) { return strlen(OF(op)->inputs); }
 static size_t output_count(const ort_operator *op) { return strlen(OF(op)->outputs); }
-static int input_presence(const ort_operator *op, size_t i) { return OF(op)->inputs[i] >= 'a' ? ORT_OPTIONAL : ORT_REQUIRED; }
-static int output_presence(const ort_operator *op, size_t i) { return ORT_REQUIRED; }
+static int input_presence(const ort_operator *op, size_t i) { return presence(OF(op)->inputs[i]); }
+static int output_presence(const ort_operator *op, size_t i) { return presence(OF(op)->outputs[i]); }
 static int input_memory(const ort_operator *op, size_t i) { return 0; }
 
 static ort_status *create(const ort_operator *op, const ort_api *api, const ort_node *info, void **made) {
@@ -237,6 +275,8 @@ static ort_status *compute(void *made, ort_context *context) {
     size_t count = 0;
     check(&c, ort->KernelContext_GetInputCount(context, &count));
     for (size_t i = 0; i < ol_min(count, MOST_INPUTS); i++) c.in[i] = input(&c, i);
+    if (!require(&c, c.in[0].size == 1 && *(int64_t *)c.in[0].data > 0, "there must be a thread")) return c.failure;
+    c.threads = ol_min(*(int64_t *)c.in[0].data, OL_MOST_LANES);
     if (require(&c, ol_is_format(c.node->bits, c.node->block), "no such format")) c.node->run(&c);
     return c.failure;
 }

@@ -179,6 +179,9 @@ static int has_avx2(void) {
 
 #elif defined(ARM)
 
+/* As assembly, because Clang before 16 declares the intrinsics only where the whole file is built for them. */
+#define SHA2(text, to, a, b) __asm__("sha256" text : "+&w"(to) : "w"(a), "w"(b))
+
 #ifdef __clang__
 __attribute__((target("sha2")))
 #else
@@ -190,13 +193,15 @@ static void blocks_armv8(uint32_t state[8], const uint8_t *data, size_t count) {
         uint32x4_t abcd_before = abcd, efgh_before = efgh, w[4];
 #pragma GCC unroll 16
         for (int i = 0; i < 16; i++) { /* four rounds at a time */
-            if (i < 4)
+            if (i < 4) {
                 w[i] = vreinterpretq_u32_u8(vrev32q_u8(vld1q_u8(data + 16 * i)));
-            else
-                w[i & 3] = vsha256su1q_u32(vsha256su0q_u32(w[i & 3], w[(i + 1) & 3]), w[(i + 2) & 3], w[(i + 3) & 3]);
+            } else {
+                __asm__("sha256su0 %0.4s, %1.4s" : "+&w"(w[i & 3]) : "w"(w[(i + 1) & 3]));
+                SHA2("su1 %0.4s, %1.4s, %2.4s", w[i & 3], w[(i + 2) & 3], w[(i + 3) & 3]);
+            }
             uint32x4_t wk = vaddq_u32(w[i & 3], vld1q_u32(K + 4 * i)), previous = abcd;
-            abcd = vsha256hq_u32(abcd, efgh, wk);
-            efgh = vsha256h2q_u32(efgh, previous, wk);
+            SHA2("h %q0, %q1, %2.4s", abcd, efgh, wk);
+            SHA2("h2 %q0, %q1, %2.4s", efgh, previous, wk);
         }
         abcd = vaddq_u32(abcd, abcd_before);
         efgh = vaddq_u32(efgh, efgh_before);

@@ -29,7 +29,7 @@ typedef struct {
     float *rows;          /* [BLOCK][wide]: the queries, and later their results */
     float *queries;       /* [wide][BLOCK] */
     float *scores;        /* [length + STRIP][BLOCK] */
-    float *of_queries;    /* [table_width][BLOCK]: relative keys times the queries */
+    float *of_queries;    /* [BLOCK][table_width]: the queries times the relative keys */
     float *of_keys;       /* [length + STRIP][table_width]: the keys times the relative queries */
 } workspace;
 
@@ -66,17 +66,42 @@ INLINE void transpose(float *out, size_t out_row, const float *x, size_t x_row) 
     UNROLL for (int i = 0; i < LANES; i++) store(out + i * out_row, v[i]);
 }
 
-static void add_relative(const ol_attention *job, const workspace *w, const int32_t *at, size_t count, size_t first,
-                         size_t keys) {
-    const int64_t *bucket = job->buckets + job->reach;
-    size_t low = bucket[1 - (int64_t)w->length], high = bucket[w->length - 1], width = job->table_width;
-    const float *table = job->relative_keys + w->head * job->size * width;
-    strips(w->of_queries + low * BLOCK, BLOCK, table + low, 1, width, w->queries, BLOCK, high + 1 - low, job->size, 2);
-    for (size_t j = first; j < first + keys; j++)
-        for (size_t i = 0; i < count; i++) {
-            int64_t c = bucket[at[i] - (int64_t)j];
-            w->scores[(j - first) * BLOCK + i] += w->of_queries[c * BLOCK + i] + w->of_keys[j * width + c] * job->scale;
-        }
+/* out[STRIP][table_width] = x[STRIP][wide] times this head's table, in the buckets of the distances `from` to `to`.
+ * PERF: a strip of tokens meets little more than half of its row's buckets. */
+static void by_bucket(float *out, const float *x, const float *tables, const ol_attention *job, const workspace *w,
+                      int64_t from, int64_t to) {
+    size_t width = job->table_width;
+    const float *table = tables + w->head * job->size * width;
+    int64_t c = job->buckets[job->reach + from], last = job->buckets[job->reach + to];
+    for (; c + LANES <= last; c += BLOCK) strips(out + c, width, x, w->wide, 1, table + c, width, STRIP, job->size, 2);
+    if (c <= last) strips(out + c, width, x, w->wide, 1, table + c, width, STRIP, job->size, 1);
+}
+
+static void add_relative(const ol_attention *job, const workspace *w, const int32_t *at, size_t count, int64_t first,
+                         int64_t keys) {
+    size_t width = job->table_width;
+    for (size_t i = 0; i < count; i += STRIP) {
+        int64_t low = at[i], high = at[i];
+        for (size_t n = i; n < ol_min(i + STRIP, count); n++) low = at[n] < low ? at[n] : low, high = at[n] > high ? at[n] : high;
+        by_bucket(w->of_queries + i * width, w->rows + i * w->wide, job->relative_keys, job, w, low - (first + keys - 1), high - first);
+    }
+    const float scale = job->scale;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t *bucket = job->buckets + job->reach + at[i] - first;
+        const float *of_query = w->of_queries + i * width, *of_key = w->of_keys + first * width;
+        for (int64_t j = 0; j < keys; j++, of_key += width) w->scores[j * BLOCK + i] += of_query[bucket[-j]] + of_key[bucket[-j]] * scale;
+    }
+}
+
+static void add_bias(const ol_attention *job, const workspace *w, const int32_t *at, size_t count, size_t first, size_t keys) {
+    const float *bias = job->bias + w->head * (2 * job->bias_reach + 1) + job->bias_reach - first;
+    size_t in_order = 0; /* whole vectors of queries whose biases lie side by side */
+    while (in_order < count && at[in_order] == at[0] + (int32_t)in_order) in_order++;
+    in_order -= in_order % LANES;
+    for (float *scores = w->scores; scores < w->scores + keys * BLOCK; scores += BLOCK, bias--) {
+        for (size_t i = 0; i < in_order; i += LANES) store(scores + i, load(scores + i) + load(bias + at[i]));
+        for (size_t i = in_order; i < count; i++) scores[i] += bias[at[i]];
+    }
 }
 
 /* Scores become e^(score - the query's highest), and `inverse` gets 1 / their sum. */
@@ -118,6 +143,7 @@ INLINE void attend(const ol_attention *job, const workspace *w, int64_t base, si
     size_t keys = ol_min(w->length, job->causal ? (size_t)high + 1 : job->window ? (size_t)(high + job->window + 1) : SIZE_MAX) - first;
     strips(w->scores, BLOCK, w->keys + first * wide, wide, 1, w->queries, BLOCK, keys, size, vectors);
     if (job->buckets) add_relative(job, w, at, count, first, keys);
+    if (job->bias) add_bias(job, w, at, count, first, keys);
     float inverse[BLOCK];
     for (int j = 0; j < vectors; j++) soften(w->scores + j * LANES, inverse + j * LANES, job, load_words(at + j * LANES), first, keys);
 
@@ -148,15 +174,13 @@ static void attention(const ol_attention *job, size_t row, size_t head, float *s
     for (size_t j = 0; length <= 128 && head + 1 < job->heads && j < length; j++)
         for (size_t d = 0, at = ((base + j) * job->heads + head + 1) * size; d < size; d += OL_LINE / sizeof(float)) {
             __builtin_prefetch(job->k + at + d, 0, 2), __builtin_prefetch(job->v + at + d, 0, 2);
-            if (job->query_offsets == job->offsets) __builtin_prefetch(job->q + at + d, 0, 2);
+            if (job->query_offsets != job->offsets) continue;
+            __builtin_prefetch(job->q + at + d, 0, 2), __builtin_prefetch(job->y + at + d, 0, 2);
         }
 
-    if (job->buckets) {
-        const int64_t *bucket = job->buckets + job->reach;
-        const float *table = job->relative_queries + head * size * job->table_width;
-        for (int64_t c = bucket[1 - (int64_t)length]; c <= bucket[length - 1]; c += BLOCK)
-            strips(w.of_keys + c, job->table_width, w.keys, wide, 1, table + c, job->table_width, length, size, 2);
-    }
+    for (int64_t j = 0, last = length - 1; job->buckets && j <= last; j += STRIP)
+        by_bucket(w.of_keys + j * job->table_width, w.keys + j * wide, job->relative_queries, job, &w,
+                  -(int64_t)ol_min(j + STRIP - 1, last), last - j);
     for (int64_t query = job->query_offsets[row], end = job->query_offsets[row + 1]; query < end; query += BLOCK) {
         size_t count = ol_min(BLOCK, end - query);
         if (count > LANES) attend(job, &w, base, query, count, 2);

@@ -2,6 +2,20 @@
  * ROWS16 and ROWS8 are how many rows, by two vectors of columns, fit in the registers.
  * Where BIASED is set, int8 activations are stored unsigned, 128 too high. */
 
+#ifdef OL_AMX
+enum { AMX = 1, TILE = 16 };
+#else
+enum { AMX = 0, TILE = 12 };
+#endif
+enum { MOST_ROWS = 12 }; /* that the vector code puts in a tile */
+
+/* Whether kernels/amx.h takes a product. A step is the words of a 16-bit row that one instruction takes.
+ * PERF: for few rows, splitting the weights takes longer than multiplying them with vectors. */
+enum { STEP = 2 * OL_CHUNK };
+INLINE int on_squares(const ol_format *f, size_t rows) {
+    return AMX && (f->bits == 8 || (f->bits == 16 && f->words % STEP == 0 && rows > 2 * MOST_ROWS));
+}
+
 #if defined(NEON)
 /* smlal keeps a word's two products apart, so a column's sum is spread over two lanes until the end. */
 typedef struct { int32x4_t low, high; } sums;
@@ -42,7 +56,7 @@ INLINE sums dot(sums s, vi a, vi w, int bits) {
 }
 
 #elif defined(__AVX512VNNI__) || defined(OL_AVXVNNI)
-enum { ROWS16 = LANES == 16 ? 12 : 6, ROWS8 = ROWS16, BIASED = 1 };
+enum { ROWS16 = LANES == 8 ? 6 : 12, ROWS8 = ROWS16, BIASED = !AMX };
 
 #if LANES == 16
 #define VNNI(name) name " %2, %1, %0"
@@ -77,9 +91,24 @@ INLINE sums dot(sums s, vi a, vi w, int bits) {
 }
 #endif
 
+/* At 32 bits a word is a float, and so is each sum. */
+INLINE sums dot_floats(sums s, vi a, vi w) {
+#if defined(NEON)
+    return (sums){(vi)fused((vf)a, (vf)w, (vf)s.low), s.high};
+#elif defined(X86) /* PERF: as assembly, or GCC keeps each sum both as integers and as floats, and spills half of them. */
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(s) : "v"(a), "v"(w));
+    return s;
+#else
+    return (vi)fused((vf)a, (vf)w, (vf)s);
+#endif
+}
+
 INLINE vi column_sums(sums s, int bits) {
-#if defined(NEON) && defined(__ARM_FEATURE_DOTPROD)
+#ifdef NEON
+    if (bits == 32) return s.low;
+#ifdef __ARM_FEATURE_DOTPROD
     if (bits == 8) return s.low;
+#endif
 #endif
     (void)bits;
     return settled(s);
@@ -90,9 +119,9 @@ INLINE vi column_sums(sums s, int bits) {
  *   (a0 + w1)(a1 + w0) = a0 w0 + a1 w1 + a0 a1 + w0 w1
  *
  * The last two terms are the row's and the column's excess, known from quantising. The 32-bit sums may wrap on the way,
- * and come out exact. The 16-bit ones may not, so a paired format splits their range between weights and activations.
+ * and come out exact. The 16-bit ones may not, so their range is split between weights and activations.
  * It pays where PAIRS is set: AMD's Zen has four vector pipes that add, of which two multiply. */
-enum { WIDEST = 32767, WIDEST_PAIRED_WEIGHT = 12287 };
+enum { WIDEST = 32767, WIDEST_WEIGHT = 12287 };
 
 #ifdef OL_PAIRS
 enum { PAIRS = 1 };
@@ -105,7 +134,7 @@ INLINE sums dot_pair(sums s, vi a0, vi a1, vi w0, vi w1) {
     return dot(s, (vi)((halves)a0 + (halves)w1), (vi)((halves)a1 + (halves)w0), 16);
 }
 
-/* The excess of a paired block, whose chunks are `stride` bytes apart. */
+/* The excess of a 16-bit block, whose chunks are `stride` bytes apart. */
 INLINE int32_t pairs_excess(const uint8_t *block, size_t stride, size_t words) {
     sums s = no_sums();
     for (size_t done = 0; done < words; done += OL_CHUNK, block += stride)

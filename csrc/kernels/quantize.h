@@ -63,19 +63,27 @@ INLINE float quantize_block(uint8_t *out, size_t stride, const float *x, size_t 
         UNROLL for (size_t i = 0; i < per_chunk; i += LANES) {
             vi q = nearest(load(x + first + i) * factor);
             halves h = __builtin_convertvector(q, halves);
-            bytes b = __builtin_convertvector(q, bytes) ^ (int8_t)bias;
+            bytes b = __builtin_convertvector(h, bytes) ^ (int8_t)bias; /* PERF: from q, GCC goes lane by lane */
             if (bits == 16) memcpy(out + 2 * i, &h, sizeof h);
             else memcpy(out + i, &b, sizeof b);
         }
     return scale;
 }
 
+/* The same for floats, which stay as they are. */
+INLINE float copy_block(uint8_t *out, size_t stride, const float *x, size_t count, size_t words) {
+    for (size_t i = 0; i < words; i += LANES)
+        store((float *)(out + i / OL_CHUNK * stride) + i % OL_CHUNK, i < count ? load_some(x + i, count - i) : splat(0));
+    return 1;
+}
+
 /* Block `block` of the row x: [depth]. */
 static float quantize_part(uint8_t *out, size_t stride, const float *x, const ol_format *f, size_t block, int is_weight) {
-    size_t done = block * f->block, words = ol_min(f->block, f->words - done);
-    if (f->bits == 8)
-        return quantize_block(out, stride, x + 4 * done, f->depth - 4 * done, words, 8, 127, is_weight ? 0 : -128 * BIASED);
-    int widest = !f->paired ? WIDEST : is_weight ? WIDEST_PAIRED_WEIGHT : WIDEST - PAIRS * WIDEST_PAIRED_WEIGHT;
+    size_t done = block * f->block, words = ol_block_words(f, block);
+    if (f->bits == 32) return copy_block(out, stride, x + done, f->depth - done, words);
+    int bias = BIASED && !is_weight ? -128 : 0;
+    if (f->bits == 8) return quantize_block(out, stride, x + 4 * done, f->depth - 4 * done, words, 8, 127, bias);
+    int widest = is_weight ? WIDEST_WEIGHT : WIDEST - PAIRS * WIDEST_WEIGHT;
     return quantize_block(out, stride, x + 2 * done, f->depth - 2 * done, words, 16, widest, 0);
 }
 
@@ -98,18 +106,21 @@ static void normalize(float *y, const float *x, const ol_quantize *job) {
 
 static void quantize(const ol_quantize *job, size_t tile) {
     const ol_format *f = &job->format;
-    uint8_t *out = job->tiles + tile * f->tile_bytes;
-    float *scales = (float *)(out + f->words * OL_TILE * 4);
-    for (size_t r = 0; r < ol_min(OL_TILE, job->rows - tile * OL_TILE); r++) {
-        size_t at = (tile * OL_TILE + r) * f->depth;
+    uint8_t *out = job->tiles + tile * job->tiling.bytes;
+    float *trailers = (float *)(out + f->words * TILE * 4);
+    size_t top = tile * job->tiling.height, rows = ol_min(job->tiling.height, job->tiling.rows - top);
+    for (size_t r = 0; r < rows; r++) {
+        size_t at = (top + r) * f->depth;
         if (job->gain) normalize(job->y + at, job->x + at, job);
         const float *row = (job->gain ? job->y : job->x) + at;
         for (size_t block = 0; block < f->blocks; block++) {
-            uint8_t *first = out + block * f->block * OL_TILE * 4 + r * OL_LINE;
-            scales[block * 32 + r] = quantize_part(first, OL_TILE * OL_LINE, row, f, block, 0);
-            if (PAIRS && f->paired)
-                ((int32_t *)scales)[block * 32 + 16 + r] =
-                    pairs_excess(first, OL_TILE * OL_LINE, ol_min(f->block, f->words - block * f->block));
+            uint8_t *first = out + block * f->block * TILE * 4 + r * OL_LINE;
+            float *scale = trailers + block * OL_TILE_TRAILER + r;
+            *scale = quantize_part(first, TILE * OL_LINE, row, f, block, 0);
+            if (PAIRS && f->bits == 16) ((int32_t *)scale)[OL_TILE_EXCESSES] = pairs_excess(first, TILE * OL_LINE, ol_block_words(f, block));
+#ifdef OL_AMX
+            if (f->bits == 16 && on_squares(f, job->tiling.rows)) split_row((int32_t *)first, ol_block_words(f, block));
+#endif
         }
     }
 }
@@ -121,13 +132,13 @@ static void pack(uint8_t *panels, const float *w, const float *times, size_t col
         for (size_t half = 0; half < (times ? 2 : 1); half++) {
             int32_t *lane = (int32_t *)(panels + column / each * f->panel_bytes) + half * each + column % each;
             for (size_t block = 0, done = 0; block < f->blocks; block++, done += f->block) {
-                int32_t q[OL_LONGEST_BLOCK], *trailer = lane + (f->words + f->trailer * block) * OL_PANEL;
+                int32_t q[OL_LONGEST_BLOCK], *trailer = lane + f->words * OL_PANEL + block * OL_PANEL_TRAILER;
                 float scale = quantize_part((uint8_t *)q, OL_LINE, (half ? times : w) + column * f->depth, f, block, 1);
-                size_t words = ol_min(f->block, f->words - done);
+                size_t words = ol_block_words(f, block);
                 for (size_t i = 0; i < words; i++) lane[(done + i) * OL_PANEL] = q[i];
                 memcpy(trailer, &scale, sizeof scale);
-                if (f->paired) trailer[OL_PANEL] = pairs_excess((uint8_t *)q, OL_LINE, words);
-                for (size_t i = 0; f->bits == 8 && i < words * 4; i++) trailer[OL_PANEL] += 128 * ((const signed char *)q)[i];
+                if (f->bits == 16) trailer[OL_PANEL_EXCESSES] = pairs_excess((uint8_t *)q, OL_LINE, words);
+                for (size_t i = 0; f->bits == 8 && i < words * 4; i++) trailer[OL_PANEL_EXCESSES] += 128 * ((const signed char *)q)[i];
             }
         }
 }

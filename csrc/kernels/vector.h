@@ -37,14 +37,22 @@ INLINE vi iota(void) { return load_words((const int32_t[]){0, 1, 2, 3, 4, 5, 6, 
 /* The first n lanes, where n may be more than there are. */
 INLINE vf load_some(const float *p, size_t n) {
     if (n >= LANES) return load(p);
+#if LANES == 16 /* PERF: a call of memcpy, even one that is never made, costs the loop around it its registers. */
+    return _mm512_maskz_loadu_ps((1u << n) - 1, p);
+#else
     float some[LANES] = {0};
     memcpy(some, p, n * sizeof *p);
     return load(some);
+#endif
 }
 
 INLINE void store_some(float *p, vf v, size_t n) {
     if (n >= LANES) store(p, v);
+#if LANES == 16
+    else _mm512_mask_storeu_ps(p, (1u << n) - 1, v);
+#else
     else for (size_t i = 0; i < n; i++) p[i] = v[i];
+#endif
 }
 
 /* fused: a * b + c. larger: b if either is NaN. swapped: lane i becomes lane i ^ stride. */

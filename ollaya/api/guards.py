@@ -1,8 +1,7 @@
-"""What every request passes before its route: its id, the Host, the Origin, a preflight, and the key."""
+"""What every request passes before its route: its id, the Host, the Origin, a preflight, the key and its rights."""
 
 from __future__ import annotations
 
-import hmac
 import ipaddress
 import logging
 import random
@@ -12,11 +11,16 @@ import time
 from collections.abc import Iterable
 from fnmatch import translate
 from functools import lru_cache
+from typing import Any
 
+import falcon
 from falcon.asgi import Request, Response
 
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings
+from ollaya.api.keys import NO_KEY, Keys
+from ollaya.api.route import Route
+from ollaya.api.same_origin import is_own_page
+from ollaya.base.errors import OllayaError
+from ollaya.service.fleet import Fleet
 
 log = logging.getLogger(__name__)
 
@@ -29,49 +33,64 @@ PREFLIGHT_HEADERS = {
     "X-Request-Id, X-TypeSafe-SDK, X-TypeSafe-Runtime, X-TypeSafe-Retry-Count",
     "Access-Control-Max-Age": "86400",
 }
-EXPOSED_HEADERS = "X-Request-Id, x-typesafe-request-id, Retry-After"
+EXPOSED_HEADERS = "X-Request-Id, x-typesafe-request-id, Retry-After, Ollaya-Model-Digest, Ollaya-Accepted"
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _PORT = re.compile(r":[0-9]*\Z")
 
 
 class Guards:
-    def __init__(self, settings: Settings, loopback: bool) -> None:
+    def __init__(self, fleet: Fleet, keys: Keys, loopback: bool, routes: Iterable[Route]) -> None:
         """`loopback` says that only this machine can connect, so that a foreign Host means DNS rebinding."""
+        settings, self._metrics, self._keys = fleet.settings, fleet.metrics, keys
         hosts = [*LOCAL_HOSTS, socket.gethostname(), *map(_without_port, settings.allowed_hosts)]
-        self._hosts = _patterns(hosts) if loopback else None
+        self._hosts, self._loopback = _patterns(hosts), loopback
         self._origins = _patterns([*APP_ORIGINS, *(origin.removesuffix("/") for origin in settings.origins)])
-        self._key = settings.api_key.encode() if settings.api_key else None
+        self._keyless = _keyless(routes)
 
     async def process_request(self, req: Request, resp: Response) -> None:
-        req.context.arrived = time.perf_counter_ns()
+        req.context.arrived, req.context.key = time.perf_counter_ns(), NO_KEY
         headers = req.headers
         _identify(req, resp, headers.get("x-request-id", ""))
-        if self._hosts and not _is_allowed_host(headers.get("host", ""), self._hosts):
+        if self._loopback and not _is_allowed_host(headers.get("host", ""), self._hosts):
             message = "this Host is not allowed; behind a reverse proxy, add it to OLLAYA_ALLOWED_HOSTS"
             raise OllayaError("FORBIDDEN", message)
         if (origin := headers.get("origin")) is not None:
-            self._admit_origin(origin, resp)
+            self._admit_origin(origin, req, resp)
             if req.method == "OPTIONS" and "access-control-request-method" in headers:
                 resp.set_headers(PREFLIGHT_HEADERS)
                 resp.status, resp.complete = 204, True
                 return
-        if self._key and not (req.path == "/" and req.method in ("GET", "HEAD")):
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode(), self._key):
+        if self._keys.required and not self._keyless.fullmatch(f"{req.method} {req.path}"):
+            if not (key := self._keys.find(headers.get("authorization", ""))):
+                self._metrics.unauthorized += 1
                 raise OllayaError("UNAUTHORIZED", "missing or wrong API key; send Authorization: Bearer <key>")
+            req.context.key = key
+
+    async def process_resource(self, req: Request, resp: Response, resource: Any, params: object) -> None:
+        # Falcon would answer OPTIONS by itself and list it in Allow. Here only a preflight takes it.
+        if not (route := resource.routes.get(req.method)):
+            raise falcon.HTTPMethodNotAllowed(sorted(resource.routes))
+        if route.access == "all" and not req.context.key.may_change:
+            raise needs_full_key("changing models or presets")
 
     async def process_response(self, req: Request, resp: Response, resource: object, succeeded: bool) -> None:
         if log.isEnabledFor(logging.DEBUG) and "id" in req.context:
             milliseconds = (time.perf_counter_ns() - req.context.arrived) / 1e6
             log.debug("%s %s %r %d %.1f ms", req.context.id, req.method, req.path, resp.status_code, milliseconds)
 
-    def _admit_origin(self, origin: str, resp: Response) -> None:
+    def _admit_origin(self, origin: str, req: Request, resp: Response) -> None:
         if not (origin.isprintable() and (re.fullmatch(LOCAL_ORIGIN, origin) or self._origins.match(origin.lower()))):
+            if is_own_page(req, self._hosts, keyed=self._keys.required):
+                return
             raise OllayaError("FORBIDDEN", "this Origin is not allowed; add it to OLLAYA_ORIGINS")
         resp.set_header("Access-Control-Allow-Origin", origin)
         resp.set_header("Access-Control-Expose-Headers", EXPOSED_HEADERS)
         resp.set_header("Vary", "Origin")
+
+
+def needs_full_key(doing: str) -> OllayaError:
+    return OllayaError("FORBIDDEN", f'this key may only decide and list; {doing} needs a key for "all"')
 
 
 def _identify(req: Request, resp: Response, given: str) -> None:
@@ -84,6 +103,11 @@ def _identify(req: Request, resp: Response, given: str) -> None:
 def _patterns(patterns: Iterable[str]) -> re.Pattern[str]:
     """Whole-text patterns in which only `*` is special."""
     return re.compile("|".join(translate(re.sub(r"[?\[]", r"[\g<0>]", text.lower())) for text in patterns))
+
+
+def _keyless(routes: Iterable[Route]) -> re.Pattern[str]:
+    lines = (re.escape(f"{route.method} {route.path}") for route in routes if route.access == "anyone")
+    return re.compile(re.sub(r"\\{\w+\\}", "[^/]+", "|".join(lines)))
 
 
 def _without_port(host: str) -> str:

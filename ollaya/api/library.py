@@ -4,56 +4,77 @@ from __future__ import annotations
 
 from falcon.asgi import Request, Response
 
-from ollaya.api.wire import read_body, send_progress
-from ollaya.decisions.jsontext import dumps
-from ollaya.service.decide import Decider
+from ollaya.api.bodies import read_body
+from ollaya.api.wire import send_progress
+from ollaya.base.jsontext import dumps
+from ollaya.service.catalog import catalog_listing
+from ollaya.service.drift import drift_report
+from ollaya.service.fleet import Fleet
 from ollaya.service.requests import Parser
+from ollaya.store.threads import off_loop
 
 
-class Library:
-    def __init__(self, decider: Decider) -> None:
-        self._fleet, self._models, self._presets = decider.fleet, decider.fleet.models, decider.presets
+async def tags(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await fleet.models.tags())
 
-    async def on_get_tags(self, req: Request, resp: Response) -> None:
-        resp.data = dumps(await self._models.tags())
 
-    async def on_get_typesafe(self, req: Request, resp: Response) -> None:
-        resp.data = dumps(await self._models.v1_models())
+async def typesafe_models(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await fleet.models.v1_models())
 
-    async def on_get_ps(self, req: Request, resp: Response) -> None:
-        resp.data = dumps(self._fleet.ps())
 
-    async def on_post_show(self, req: Request, resp: Response) -> None:
-        [model] = (await self._parser(req)).names("model")
-        resp.data = dumps(await self._models.show(model))
+async def ps(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await fleet.ps())
 
-    async def on_post_pull(self, req: Request, resp: Response) -> None:
-        model, stream = (await self._parser(req)).pull()
-        await send_progress(req, resp, self._models.pull(model), stream)
 
-    async def on_post_create(self, req: Request, resp: Response) -> None:
-        model, base, changes, stream = (await self._parser(req)).create()
-        await send_progress(req, resp, self._models.create(model, base, changes), stream)
+async def catalog(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await off_loop(catalog_listing))
 
-    async def on_post_copy(self, req: Request, resp: Response) -> None:
-        source, destination = (await self._parser(req)).names("source", "destination")
-        await self._models.copy(source, destination)
 
-    async def on_delete_model(self, req: Request, resp: Response) -> None:
-        [model] = (await self._parser(req)).names("model")
-        await self._models.delete(model)
+async def show(fleet: Fleet, req: Request, resp: Response) -> None:
+    [model] = (await _parser(fleet, req)).names("model")
+    resp.data = dumps(await fleet.models.show(model))
 
-    async def on_get_presets(self, req: Request, resp: Response) -> None:
-        resp.data = dumps(await self._presets.entries())
 
-    async def on_post_show_preset(self, req: Request, resp: Response) -> None:
-        resp.data = dumps(await self._presets.show((await self._parser(req)).preset_name()))
+async def drift(fleet: Fleet, req: Request, resp: Response) -> None:
+    [model] = (await _parser(fleet, req)).names("model")
+    resp.data = dumps(await drift_report(fleet, model))
 
-    async def on_post_create_preset(self, req: Request, resp: Response) -> None:
-        await self._presets.create(*(await self._parser(req)).new_preset())
 
-    async def on_delete_preset(self, req: Request, resp: Response) -> None:
-        await self._presets.delete((await self._parser(req)).preset_name())
+async def pull(fleet: Fleet, req: Request, resp: Response) -> None:
+    model, stream = (await _parser(fleet, req)).pull()
+    await send_progress(req, resp, fleet.models.pull(model), stream)
 
-    async def _parser(self, req: Request) -> Parser:
-        return await read_body(req, self._fleet.settings.registry)
+
+async def create(fleet: Fleet, req: Request, resp: Response) -> None:
+    model, base, changes, stream = (await read_body(req, fleet.settings.registry, takes_attachment=True)).create()
+    await send_progress(req, resp, fleet.models.create(model, base, changes), stream)
+
+
+async def copy(fleet: Fleet, req: Request, resp: Response) -> None:
+    source, destination = (await _parser(fleet, req)).names("source", "destination")
+    await fleet.models.copy(source, destination)
+
+
+async def delete(fleet: Fleet, req: Request, resp: Response) -> None:
+    [model] = (await _parser(fleet, req)).names("model")
+    await fleet.models.delete(model)
+
+
+async def presets(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await fleet.presets.entries())
+
+
+async def show_preset(fleet: Fleet, req: Request, resp: Response) -> None:
+    resp.data = dumps(await fleet.presets.show((await _parser(fleet, req)).preset_name()))
+
+
+async def create_preset(fleet: Fleet, req: Request, resp: Response) -> None:
+    await fleet.presets.create(*(await _parser(fleet, req)).new_preset())
+
+
+async def delete_preset(fleet: Fleet, req: Request, resp: Response) -> None:
+    await fleet.presets.delete((await _parser(fleet, req)).preset_name())
+
+
+async def _parser(fleet: Fleet, req: Request) -> Parser:
+    return await read_body(req, fleet.settings.registry)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import logging
+import sys
 import traceback
-from typing import Any
+from logging.handlers import WatchedFileHandler
+from typing import Any, TextIO
 
-from ollaya.decisions.settings import Settings, bad_setting
+from ollaya.base.settings import Settings, bad_setting
+
+REQUEST_LOG = "ollaya.requests"
 
 
 class _Formatter(logging.Formatter):
@@ -19,13 +23,23 @@ class _Formatter(logging.Formatter):
 
 
 def start_logging(settings: Settings) -> None:
-    handler: logging.Handler = logging.StreamHandler()
+    handler = _handler(settings, "server.log", "%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)  # libraries: warnings only
+    logging.getLogger("ollaya").setLevel(settings.log.upper())
+    if settings.request_log:
+        requests = logging.getLogger(REQUEST_LOG)
+        requests.addHandler(_handler(settings, "requests.log", "%(message)s", sys.stdout))
+        requests.setLevel(logging.INFO)
+        requests.propagate = False
+
+
+def _handler(settings: Settings, file: str, layout: str, stream: TextIO | None = None) -> logging.Handler:
+    handler: logging.Handler = logging.StreamHandler(stream)
     if settings.log_dir:
         try:
             settings.log_dir.mkdir(parents=True, exist_ok=True)
-            handler = logging.FileHandler(settings.log_dir / "server.log", encoding="utf-8")
+            handler = WatchedFileHandler(settings.log_dir / file, encoding="utf-8")  # it follows a rotation
         except OSError as error:
             raise bad_setting("OLLAYA_LOG_DIR", error) from None
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)  # libraries: warnings only
-    logging.getLogger("ollaya").setLevel(settings.log.upper())
+    handler.setFormatter(_Formatter(layout))
+    return handler

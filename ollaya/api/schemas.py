@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ollaya.decisions.answers import EXTRAS
-from ollaya.decisions.calibration import BUCKET_KEYS, LIMIT
-from ollaya.decisions.compute import PRECISIONS
-from ollaya.decisions.errors import STATUS
+from ollaya.base.errors import STATUS
+from ollaya.decisions.parameters import OVERFLOWS, PARAMETERS
+from ollaya.decisions.temperatures import BUCKET_KEYS, LIMIT
 from ollaya.decisions.validation import MAX_LABELS, MAX_LEVELS, MAX_QUESTIONS
-from ollaya.service.requests import MAX_STATES
+from ollaya.service.requests import ALL_EXTRAS, MAX_STATES
 
 Schema = dict[str, Any]
 
@@ -63,18 +62,31 @@ _DECIDE_OPTIONS = {
         "type": ["string", "number"],
         "description": 'Idle time before unloading: seconds, or such as "5m". 0 is at once; negative is never.',
     },
-    "extras": _list({"enum": list(EXTRAS)}),
+    "extras": _list({"enum": list(ALL_EXTRAS)}),
+    "escalate": FLAG | {"description": "false keeps the first model's answers, accepted or not"},
+    "overflow": {"enum": list(OVERFLOWS), "description": "What an encoder does with a state that does not fit"},
     "stream": {"const": False},
 }
 _ANSWER_EXTRAS = {
     "accepted": FLAG | {"description": "Whether the top probability reaches the threshold of the question's fit"},
+    "window": _returned({"start": COUNT, "end": COUNT}) | {"description": "The characters of the state that decided"},
     "laya": _returned({"confidence": SHARE, "act_probability": _nullable(SHARE)}),
     "logits": _list(NUMBER),
+    "answered_by": NAME,
+    "digest": DIGEST,
 }
 _ANSWERED = {
     "model": NAME,
     "answers": _map(ref("Answer")),
     "usage": _returned({"input_tokens": COUNT, "output_tokens": COUNT}),
+}
+_OFFERED = {
+    "name": TEXT,
+    "size": {"type": "integer", "description": "Bytes to download, a router's targets included"},
+    "description": TEXT,
+    "family": TEXT,
+    "languages": _list(TEXT),
+    "license": TEXT,
 }
 _LISTED = {"name": NAME, "model": NAME, "size": COUNT, "digest": DIGEST, "details": ref("Details")}
 
@@ -114,7 +126,7 @@ REQUESTS = {
     "DecideRequest": _sent(
         {"model": NAME},
         state=CONTENT,
-        images=_list(_text("A PNG in base64, bare or as a data: URL", minLength=1)),
+        images=_list(_text("A PNG, JPEG or WebP in base64, bare or as a data: URL", minLength=1)),
         **_DECIDE_OPTIONS,
     ),
     "BatchRequest": _sent(
@@ -129,7 +141,10 @@ REQUESTS = {
         questions=QUESTIONS,
         calibration=ref("Calibration"),
         fits=_list(ref("Fit"), maxItems=MAX_QUESTIONS),
-        parameters=_sent({}, precision={"enum": list(PRECISIONS)}) | {"additionalProperties": False},
+        heads={"type": "object", "description": "What `ollaya train` has learned; {} drops the base's"},
+        parameters=_sent({}, **{key: {"enum": list(values)} for key, values in PARAMETERS.items()})
+        | {"additionalProperties": False},
+        escalate=_text("A second model, for the answers that are not accepted. Empty drops the base's"),
         license={"anyOf": [TEXT, _list(TEXT)]},
         description=TEXT,
         stream=FLAG,
@@ -184,7 +199,10 @@ RESPONSES = {
             "load_duration": NANOSECONDS,
             "eval_duration": NANOSECONDS,
         },
-        warnings=_list(_returned({"code": TEXT, "question": TEXT}), minItems=1),
+        warnings=_list(_returned({"code": TEXT, "question": TEXT}, cause=TEXT), minItems=1),
+        digest=DIGEST,
+        compute=_returned({"device": TEXT, "precision": TEXT}),
+        features=_returned({"weights": TEXT, "vector": _text("Little-endian float32, in base64")}, pooled=FLAG),
     ),
     "Batch": _returned({"results": _list({"oneOf": [ref("Decision"), ref("Error")]})}),
     "Details": _returned(
@@ -198,6 +216,7 @@ RESPONSES = {
         }
     ),
     "Tags": _returned({"models": _list(_returned(_LISTED | {"modified_at": INSTANT}))}),
+    "Catalog": _returned({"models": _list(_returned(_OFFERED))}),
     "Loaded": _returned(
         {
             "models": _list(
@@ -219,13 +238,27 @@ RESPONSES = {
             "model_info": {"type": "object"},
             "capabilities": _list(TEXT),
             "modified_at": INSTANT,
-        }
+        },
+        fits=_list({"type": "object"}, minItems=1),
     ),
     "TypeSafeModels": _returned(
         {"models": _list(_returned({"name": NAME, "description": TEXT, "release_date": _text("YYYY-MM-DD")}))}
     ),
-    "Progress": _returned({"status": TEXT}, digest=TEXT, total=COUNT, completed=COUNT),
+    "Progress": _returned({"status": TEXT}, digest=TEXT, total=COUNT, completed=COUNT, file=TEXT),
     "Presets": _returned({"presets": _list(_preset(_list(TEXT)))}),
     "Preset": _preset(QUESTIONS),
+    "Counts": _returned(
+        {"rows": COUNT, "labels": _list(COUNT), "confidence": _list(COUNT), "accepted": _nullable(COUNT)}
+    ),
+    "Drift": _returned({"model": NAME, "digest": DIGEST, "shifted": FLAG, "questions": _map(ref("QuestionDrift"))}),
+    "QuestionDrift": _returned(
+        {
+            "status": {"enum": ["steady", "shifted", "too_few", "no_baseline"]},
+            "shifts": _list(_returned({"kind": TEXT, "seen": SHARE, "recent": SHARE}, label=TEXT, below=SHARE)),
+            "options": _list(TEXT),
+            "seen": _nullable(ref("Counts")),
+            "recent": ref("Counts"),
+        }
+    ),
     "Version": _returned({"version": TEXT}),
 }

@@ -10,25 +10,30 @@ import threading
 from importlib import import_module
 
 from ollaya.api.logs import start_logging
-from ollaya.decisions.address import Address
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings, bad_setting
+from ollaya.base.address import Address
+from ollaya.base.errors import OllayaError
+from ollaya.base.settings import Settings, bad_setting
 from ollaya.runtime.pools import size_pools
 
 BACKLOG = 2048
 _NO_SUCH_FAMILY = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EPROTONOSUPPORT)
 
 
-def serve(settings: Settings) -> None:
-    """Returns after SIGTERM or SIGINT, once the running requests have their answers."""
-    start_logging(settings)
+def prepare_process(settings: Settings) -> None:
+    """Call it before anything imports NumPy."""
     size_pools(settings.threads)
     # What follows imports NumPy, which reads the pool sizes once.
     try:
         import_module("ollaya._native.kernels")
     except ValueError as error:
         raise bad_setting("OLLAYA_ISA", error) from None
-    import_module("ollaya.engines.session")  # loading ONNX Runtime holds the GIL, so not while anyone is served
+
+
+def serve(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT, once the running requests have their answers."""
+    start_logging(settings)
+    prepare_process(settings)
+    import_module("ollaya.engines.onnx.session")  # loading ONNX Runtime holds the GIL, so not while anyone is served
     from ollaya.api import lifecycle
     from ollaya.runtime.runner import THREAD_NAME
 

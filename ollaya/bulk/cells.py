@@ -6,12 +6,23 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 
 Cell = Any  # text in CSV and TSV; the other formats have typed values too
 Row = tuple[int, list[Cell]]  # numbered as a spreadsheet or an editor shows it
+
+
+class Number(float):
+    """A JSON number that keeps its spelling: 1.10 is not 1.1, and no digit is lost."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def unusable(message: str) -> OllayaError:
@@ -23,8 +34,14 @@ def cell_text(cell: Cell) -> str:
     if cell is None:
         return ""
     if isinstance(cell, bool | dict | list):
-        return json.dumps(cell, ensure_ascii=False, default=cell_text)
+        return cell_json(cell)
+    if isinstance(cell, Decimal):
+        return format(cell, "f")
     return cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def cell_json(cell: Cell) -> str:
+    return cell.text if isinstance(cell, Number) else json.dumps(cell, ensure_ascii=False, default=cell_text)
 
 
 def is_blank(cell: Cell) -> bool:
@@ -32,8 +49,8 @@ def is_blank(cell: Cell) -> bool:
 
 
 def fold(text: str) -> str:
-    """The same for texts that differ only in case, spacing or how their accents are stored."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """The same for texts that differ only in case, spacing, width or how their accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def column_key(name: Cell) -> str:

@@ -20,12 +20,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from ollaya.base.errors import OllayaError
+from ollaya.base.settings import Settings
 from ollaya.bulk import scoring
 from ollaya.bulk.cells import unusable
 from ollaya.bulk.job import Job
-from ollaya.decisions.errors import OllayaError
+from ollaya.bulk.outputs import writing
 from ollaya.decisions.questions import Content
-from ollaya.decisions.settings import Settings
 from ollaya.engines.devices import default_threads
 
 LOCAL = "local"
@@ -81,7 +82,7 @@ def score_on_ray(job: Job, address: str, settings: Settings) -> Generator[tuple[
     _check_address(address)
     spool = job.folder / "pending.jsonl"
     count = 0
-    with spool.open("w", encoding="ascii") as file:
+    with writing(spool), spool.open("w", encoding="ascii") as file:
         for chunk in job.pending():
             file.write(json.dumps(chunk) + "\n")
             count += 1
@@ -118,7 +119,7 @@ def _dataset(ray: Any, job: Job, spool: Path, chunks: int, settings: Settings) -
     # The workers may take every CPU, so the reading must ask for none.
     return ray.data.read_datasource(Spool(spool), num_cpus=0, override_num_blocks=1).map_batches(
         Worker,
-        fn_constructor_args=(job.plan.model, job.plan.digests, job.plan.questions, overrides),
+        fn_constructor_args=(job.order.model, job.order.digests, job.order.questions, overrides, job.order.overflow),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=threads,
@@ -130,8 +131,15 @@ def _dataset(ray: Any, job: Job, spool: Path, chunks: int, settings: Settings) -
 class Worker:
     """Failures go back as values: Ray would wrap an exception in a trace, or retry it."""
 
-    def __init__(self, model: str, digests: dict[str, str], questions: dict[str, Any], overrides: Any) -> None:
-        self.request = {"model": model, "questions": questions}
+    def __init__(
+        self,
+        model: str,
+        digests: dict[str, str],
+        questions: dict[str, Any],
+        overrides: Any,
+        overflow: str | None = None,
+    ) -> None:
+        self.request = {"model": model, "questions": questions, "overflow": overflow, "extras": list(scoring.EXTRAS)}
         self.digests = digests
         self.overrides = overrides
         self.service: Any = None

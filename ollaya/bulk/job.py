@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from ollaya import __version__
+from ollaya.base.errors import OllayaError
 from ollaya.bulk import scoring, writers
 from ollaya.bulk.cells import column_key, quoted, unusable
 from ollaya.bulk.journal import Journal, open_journal
+from ollaya.bulk.outputs import replacing, writing
 from ollaya.bulk.tables import Table
 from ollaya.decisions.questions import Question
 from ollaya.decisions.validation import parse_questions
@@ -30,10 +32,8 @@ def check_destination(path: Path, source: Path) -> None:
         raise unusable(f"{path} is the input, which is never overwritten. Give the output another name")
     if path.exists() and not os.access(path, os.W_OK):
         raise unusable(f"cannot write {path}: it is read-only")
-    try:
+    with writing(path):
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise unusable(f"cannot write {path}: {error.strerror}") from None
 
 
 def _check_columns(table: Table, questions: Sequence[Question]) -> None:
@@ -43,79 +43,109 @@ def _check_columns(table: Table, questions: Sequence[Question]) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class Order:
     table: Table
     output: Path
     model: str
-    digests: dict[str, str]  # of the model and, for a router, its targets
+    digests: dict[str, str]  # by name: of the model, and of those that it may hand a state to
+    routes: dict[str, str]  # a router's targets by route
     questions: dict[str, Any]  # as a request holds them
+    overflow: str | None = None
+    escalates: bool = False  # whether the model, or a target of it, has a second model
+
+    def digest_for(self, route: str) -> str | None:
+        """Of the model that must answer a state that took `route`, which is empty without a router."""
+        return self.digests.get((self.routes or {"": self.model}).get(route, ""))
+
+
+class ComputeChangedError(OllayaError):
+    """A model now runs at another precision or on another device, where its probabilities differ."""
+
+    def __init__(self, before: str, now: str) -> None:
+        self.change = f"the precision or the device changed from {before} to {now}"
+        advice = "Give the server, or all workers, one OLLAYA_PRECISION and OLLAYA_DEVICE, and run the command again"
+        super().__init__("INVALID_REQUEST", f"{self.change} during the run. {advice}")
+
+
+def replaced(model: str) -> OllayaError:
+    return unusable(f"{model} was replaced during the run. Run the command again")
 
 
 @dataclass(slots=True)
-class Tally:
+class Totals:
     failed: int = 0
     truncated: int = 0
-    collapsed: set[str] = field(default_factory=set)  # questions whose options the model could not tell apart
+    warnings: set[tuple[str, str]] = field(default_factory=set)
 
 
 class Job:
-    def __init__(self, plan: Plan, questions: Sequence[Question], folder: Path, journal: Journal) -> None:
-        self.plan = plan
+    def __init__(self, order: Order, questions: Sequence[Question], folder: Path, journal: Journal) -> None:
+        self.order = order
         self.folder = folder
         self.journal = journal
         self._questions = questions
-        self._input = _file_digest(plan.table.path)
+        self._input = _file_digest(order.table.path)
+        model, *others = order.digests
         parts = {
             "the input": self._input,
-            "the state columns": plan.table.state_columns,
-            "the model": list(plan.digests.values()),
-            "the questions": plan.questions,
+            "the sheet or the encoding": [order.table.source.sheet, order.table.source.encoding],
+            "the state columns": [order.table.state_columns, order.table.size],
+            "the model": [order.digests[name] for name in (model, *sorted(others))],
+            "the questions": order.questions,
+            "--overflow": order.overflow,
             "Ollaya's version": __version__,
         }
         self.changed = journal.begin({part: json.dumps(value) for part, value in parts.items()})
 
     def pending(self) -> Iterator[scoring.Chunk]:
-        table = self.plan.table
+        table = self.order.table
         states = (table.state(cells) for _, cells in table.rows())
         return (chunk for chunk in scoring.chunks(states, self._questions) if not self.journal.has(chunk[0]))
 
-    def publish(self, raw_cells: bool) -> Tally:
-        present: set[str] = set()
-        tally = Tally()
+    def add(self, first: int, results: scoring.Results) -> None:
+        """Keep a chunk, if each of its rows was answered as the earlier ones were. A name can change at any time."""
+        if {digest for result in results for digest in result.pop("later", ())} - {*self.order.digests.values()}:
+            raise replaced("a model that answers are escalated to")
+        computes = self.journal.computes()
+        for route, digest, compute in (result.pop("by") for result in results if "by" in result):
+            if digest != self.order.digest_for(route):
+                raise replaced(self.order.model)
+            if computes.setdefault(digest, compute) != compute:
+                raise ComputeChangedError(computes[digest], compute)
+        self.journal.add(first, results, computes)
+
+    def publish(self, raw_cells: bool) -> Totals:
+        present = {f"{question.id}_answered_by" for question in self._questions if self.order.escalates}
+        totals = Totals()
         for result in self.journal.results():
             present.update(result)
-            tally.failed += "error" in result
-            tally.truncated += result.get("state_truncated", False)
-            tally.collapsed.update(result.get("collapsed", ()))
+            totals.failed += "error" in result
+            totals.truncated += result.get("state_truncated", False)
+            totals.warnings.update(map(tuple, result.get("warnings", ())))
         columns = scoring.result_columns(self._questions, present)
-        cells = ([result.get(column) for column in columns] for result in self.journal.results())
-        draft = self.folder / f"draft{self.plan.output.suffix}"
-        try:
-            writers.write_table(draft, self.plan.table, columns, cells, raw_cells)
-        finally:  # a changed input is the likeliest cause of a failure there too
-            if _file_digest(self.plan.table.path) != self._input:
-                raise unusable(f"{self.plan.table.path} changed during the run. Run the command again")
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        if self.plan.output.exists():
-            shutil.copymode(self.plan.output, draft)
-        draft.replace(self.plan.output.resolve())
-        return tally
+        cells = ([scoring.cell(result, column) for column in columns] for result in self.journal.results())
+        with replacing(self.order.output, self.folder / f"draft{self.order.output.suffix}") as draft:
+            try:
+                writers.write_table(draft, self.order.table, columns, cells, raw_cells)
+            finally:  # a changed input is the likeliest cause of a failure there too
+                if _file_digest(self.order.table.path) != self._input:
+                    raise unusable(f"{self.order.table.path} changed during the run. Run the command again")
+        return totals
 
 
 @contextmanager
-def open_job(plan: Plan) -> Iterator[Job]:
+def open_job(order: Order) -> Iterator[Job]:
     """The job's folder lies beside the output, and outlasts the block only if that fails with some rows done."""
-    questions = parse_questions(plan.questions)
-    _check_columns(plan.table, questions)
-    output = plan.output.resolve()
+    questions = parse_questions(order.questions)
+    _check_columns(order.table, questions)
+    output = order.output.resolve()
     folder = output.with_name(f"{output.name}.ollaya-partial")
     folder.mkdir(mode=0o700, exist_ok=True)
     worth_keeping = True  # until the journal is open, it may be another run's
     try:
         with open_journal(folder) as journal:
             try:
-                yield Job(plan, questions, folder, journal)
+                yield Job(order, questions, folder, journal)
             finally:
                 worth_keeping = journal.rows() > 0
         worth_keeping = False

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from ollaya.base.errors import OllayaError
 from ollaya.bulk.cells import Cell
 from ollaya.bulk.scoring import Results
-from ollaya.decisions.errors import OllayaError
 
 # The exclusive lock keeps a second run out, and dies with this one. A power cut may lose chunks but harms none.
 _SET_UP = """
@@ -18,6 +18,7 @@ PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS job (part TEXT PRIMARY KEY, digest TEXT);
+CREATE TABLE IF NOT EXISTS computes (model TEXT PRIMARY KEY, compute TEXT);
 CREATE TABLE IF NOT EXISTS chunks (first INTEGER PRIMARY KEY, size INTEGER, results TEXT);
 """
 
@@ -31,11 +32,20 @@ class Journal:
         earlier = dict(self._database.execute("SELECT part, digest FROM job"))
         if earlier == job:
             return []
+        self.clear()
         with self._database:
-            self._database.execute("DELETE FROM chunks")
             self._database.execute("DELETE FROM job")
             self._database.executemany("INSERT INTO job VALUES (?, ?)", job.items())
         return [part for part in job if earlier and earlier.get(part) != job[part]]
+
+    def clear(self) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM chunks")
+            self._database.execute("DELETE FROM computes")
+
+    def computes(self) -> dict[str, str]:
+        """By digest, the precision and device of each model that has answered."""
+        return dict(self._database.execute("SELECT model, compute FROM computes"))
 
     def rows(self) -> int:
         return int(self._database.execute("SELECT total(size) FROM chunks").fetchone()[0])
@@ -43,8 +53,9 @@ class Journal:
     def has(self, first: int) -> bool:
         return self._database.execute("SELECT 1 FROM chunks WHERE first = ?", (first,)).fetchone() is not None
 
-    def add(self, first: int, results: Results) -> None:
+    def add(self, first: int, results: Results, computes: dict[str, str]) -> None:
         with self._database:
+            self._database.executemany("INSERT OR IGNORE INTO computes VALUES (?, ?)", computes.items())
             row = (first, len(results), json.dumps(results, separators=(",", ":")))
             self._database.execute("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?)", row)
 

@@ -6,35 +6,42 @@ import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ollaya.bulk.asking import PASSING_FAILURES, ROW_FAILURES, collapsed_questions, sendable
+from ollaya.base.errors import OllayaError
+from ollaya.bulk.asking import PASSING_FAILURES, ROW_FAILURES, sendable, warnings_of
 from ollaya.bulk.cells import Cell
-from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.questions import Content, Question
 
 # A chunk is one request, and the most that a kill can cost. Many options make for few rows, since each row is slow.
 CHUNK_OPTIONS = 256
 MIN_CHUNK_ROWS = 8
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 1 << 19  # a JSON value takes at least three, so a chunk also stays under a request's limit on values
 
 States = list[Content | None]
 Chunk = tuple[int, States]  # the position of its first row, and the states from there on
 Results = list[dict[str, Cell]]  # for each row, its cells by column
 DecideBatch = Callable[[list[Content]], Sequence[Mapping[str, Any]]]
 
+EXTRAS = ("digest", "compute")  # so that each row tells what answered it
+
 _ANSWER_TYPES = {"choice": "string", "score": "int64", "noul": "bool"}
 
 
 def result_columns(questions: Sequence[Question], present: Container[str] | None = None) -> dict[str, str]:
-    """Names and Arrow types. `<id>_accepted` is among them if it is `present` in the results, or that is not known."""
+    """Names and Arrow types. Some are among them only if they are `present` in the results, or that is not known."""
     columns = {}
     for question in questions:
         columns[f"{question.id}_answer"] = _ANSWER_TYPES[question.type]
         columns[f"{question.id}_probability"] = "double"
         if question.type != "choice":
             columns[f"{question.id}_{question.type}"] = "double"
-        if present is None or f"{question.id}_accepted" in present:
-            columns[f"{question.id}_accepted"] = "bool"
+        occasional = {f"{question.id}_accepted": "bool", f"{question.id}_answered_by": "string"}
+        columns |= {name: kind for name, kind in occasional.items() if present is None or name in present}
     return columns | {"state_truncated": "bool", "error": "string"}
+
+
+def cell(result: Mapping[str, Cell], column: str) -> Cell:
+    """Where some rows were escalated, the others were answered by the first model."""
+    return result.get(column, result.get("model") if column.endswith("_answered_by") else None)
 
 
 def chunks(states: Iterable[Content | None], questions: Sequence[Question]) -> Iterator[Chunk]:
@@ -74,10 +81,14 @@ def _failure(body: Mapping[str, Any]) -> dict[str, Cell]:
 
 def _answers(response: Mapping[str, Any]) -> dict[str, Cell]:
     cells = {"state_truncated": response["state_truncated"]}
-    if collapsed := collapsed_questions(response):
-        cells["collapsed"] = collapsed  # for the closing warning; it is no column
+    route, compute = (response["routing"] or {}).get("route", ""), response["compute"]
+    cells["by"] = [route, response["digest"], f"{compute['precision']} on {compute['device']}"]  # for `Job.add`
+    cells["later"] = [answer["digest"] for answer in response["answers"].values() if "digest" in answer]  # likewise
+    cells["model"] = response["model"]  # for `cell`
+    if warnings := warnings_of(response):
+        cells["warnings"] = warnings  # for the closing lines; it is no column
     for question_id, answer in response["answers"].items():
-        parts = {key: answer[key] for key in ("score", "noul", "accepted") if key in answer}
+        parts = {key: answer[key] for key in ("score", "noul", "accepted", "answered_by") if key in answer}
         parts["answer"], parts["probability"] = _verdict(answer)
         cells |= {f"{question_id}_{key}": value for key, value in parts.items()}
     return cells

@@ -1,36 +1,47 @@
-"""The one table reader: CSV, TSV, JSON Lines, Parquet and xlsx, streamed, with cells as they were typed."""
+"""The one table reader: any format, streamed, with cells as they were typed and the state's column found."""
 
 from __future__ import annotations
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median_low
-from typing import Any
+from pkgutil import resolve_name
 
-from ollaya.bulk import readers
-from ollaya.bulk.cells import Cell, Row, cell_text, column_key, is_blank, quoted, unusable
+from ollaya.base.text import DEFAULT_ENCODING
+from ollaya.bulk.cells import Cell, cell_text, column_key, is_blank, quoted, unusable
+from ollaya.bulk.formats.source import TableData, TableFile
 from ollaya.decisions.questions import Content
 
 STATE_COLUMNS = ("state", "text")
-MOST_DETAILS = 5  # rows such as "Exported,today" above a table of two columns
+SAMPLED_ROWS = 200  # to tell prose from codes
+
+# By name, since the libraries for Parquet and xlsx are slow to import.
+_FORMATS = {
+    ".csv": "delimited:read",
+    ".tsv": "delimited:read",
+    ".txt": "delimited:read",
+    ".jsonl": "records:read_lines",
+    ".ndjson": "records:read_lines",
+    ".json": "records:read_array",
+    ".parquet": "parquet:read",
+    ".xlsx": "workbook:read",
+}
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # Thai, Chinese and Japanese have no spaces
 
 
-@dataclass(slots=True)
-class Table:
-    """A file that was read through once and found sound. `rows` reads it again, so memory stays flat."""
-
-    path: Path
-    columns: list[str]
-    size: int  # rows, without the header and the empty ones
-    rows: Callable[[], Iterator[Row]]
-    arrow_types: list[Any] | None = None  # a Parquet file's own
-    notes: list[str] = field(default_factory=list)  # what was guessed or left out
+@dataclass(kw_only=True)
+class Table(TableData):
+    source: TableFile
     state_columns: dict[str, int] = field(default_factory=dict)
+    label_columns: dict[str, int] = field(default_factory=dict)  # those that the user named
+    warnings: list[str] = field(default_factory=list)  # what looks like the user's mistake
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
 
     def find(self, name: str) -> int | None:
         """The position of the column `name`: spelled exactly so, or else in another case or spacing."""
@@ -55,137 +66,78 @@ def _content(cell: Cell) -> Content:
     return content
 
 
-def open_table(path: Path, state_columns: Sequence[str] = ()) -> Table:
+def open_table(
+    path: Path,
+    state_columns: Sequence[str] = (),
+    label_columns: Sequence[str] = (),
+    encoding: str = DEFAULT_ENCODING,
+    sheet: str | None = None,
+) -> Table:
     """Check the whole file and find its header and its state, so that nothing fails after a model has started."""
-    opener = _OPENERS.get(path.suffix.lower())
-    if opener is None:
-        raise unusable(f"cannot tell the format of {path}. Its name must end in one of {', '.join(_OPENERS)}")
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise unusable(f"cannot tell the format of {path}. Its name must end in one of {', '.join(_FORMATS)}")
     if not path.is_file():
         raise unusable(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    table = opener(path, {column_key(name) for name in state_columns or STATE_COLUMNS})
+    if sheet is not None and suffix != ".xlsx":
+        raise unusable(f"{path} has no sheets. Leave out --sheet")
+    known = frozenset(map(column_key, (*(state_columns or STATE_COLUMNS), *label_columns)))
+    source = TableFile(path, known, encoding, sheet)
+    read: Callable[[TableFile], TableData] = resolve_name(f"ollaya.bulk.formats.{_FORMATS[suffix]}")
+    table = Table(**vars(read(source)), source=source)
     if not table.columns:
         raise unusable(f"{path} is empty")
-    table.state_columns = _find_state(table, state_columns)
+    table.label_columns = _find_named(table, label_columns)
+    table.state_columns = _find_named(table, state_columns) or _find_state(table)
+    if both := [name for name, i in table.label_columns.items() if i in table.state_columns.values()]:
+        raise unusable(f"the column {quoted(both)} cannot hold both the states and the labels")
+    _check_states(table)
     return table
 
 
-def _find_state(table: Table, names: Sequence[str]) -> dict[str, int]:
-    listing = f"Its columns are {quoted(table.columns)}"
-    found = {}
+def _find_named(table: Table, names: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
     for name in names:
         if (position := table.find(name)) is None:
-            raise unusable(f"{table.path} has no column {quoted([name])}. {listing}")
-        found[name] = position
-    if found:
-        return found
+            raise unusable(f"{table.path} has no column {quoted([name])}. Its columns are {quoted(table.columns)}")
+        if position not in found.values():
+            found[name] = position
+    return found
+
+
+def _find_state(table: Table) -> dict[str, int]:
+    free = [i for i in range(len(table.columns)) if i not in table.label_columns.values()]
     for name in STATE_COLUMNS:
-        if (position := table.find(name)) is not None:
-            if name == "state" and "text" in map(column_key, table.columns):  # "state" often holds open or closed
-                table.notes.append('the model reads the column "state". For the other, add --state-column text')
+        if (position := table.find(name)) is not None and position in free:
             return {name: position}
-    if len(table.columns) > 1:
-        raise unusable(f'{table.path} has no column "state" or "text". {listing}. Name one with --state-column')
-    table.notes.append(f"the states are in the only column, under the header {quoted(table.columns)}")
-    return {table.columns[0]: 0}
+    if len(free) != 1:
+        raise unusable(
+            f'{table.path} has no column "state" or "text". Its columns are {quoted(table.columns)}. '
+            "Name one with --state-column"
+        )
+    if len(table.columns) == 1:
+        table.notes.append(f'{quoted(table.columns)} is taken for the header. If it is a state, put "text" above it')
+    return {table.columns[free[0]]: free[0]}
 
 
-def _open_delimited(path: Path, known: set[str]) -> Table:
-    return _open_grid(path, known, partial(readers.delimited_rows, path, *readers.find_dialect(path, known)), False)
+def _check_states(table: Table) -> None:
+    """Say what the model reads, and doubt it if it is no text: a column "State" often holds TX or closed."""
+    sample = [cells for _, cells in islice(table.rows(), SAMPLED_ROWS)]
+    chosen = list(table.state_columns.values())
+    read = quoted(table.columns[i] for i in chosen)
+    if any(isinstance(cells[i], bytes) for cells in sample for i in chosen):
+        raise unusable(f"{table.path}: the column {read} holds bytes that are not UTF-8 text. Export it as text")
+    others = [i for i in range(len(table.columns)) if i not in chosen]
+    if others:
+        table.notes.append(f"the model reads the column{'s' * (len(chosen) > 1)} {read}")
 
+    def words(i: int) -> float:
+        return sum(len(_WORD.findall(cell_text(cells[i])[:1000])) for cells in sample) / max(len(sample), 1)
 
-def _open_workbook(path: Path, known: set[str]) -> Table:
-    title, sheets = readers.find_sheet(path, known)
-    table = _open_grid(path, known, partial(readers.sheet_rows, path, title), True)
-    if sheets > 1:
-        table.notes.append(f"of the {sheets} sheets in {path}, only {quoted([title])} is read")
-    return table
-
-
-def _open_grid(path: Path, known: set[str], read: Callable[[], Iterator[Row]], ragged: bool) -> Table:
-    """A table somewhere in rows of cells. Unless `ragged`, a cell past the header's end means a stray separator."""
-
-    def filled() -> Iterator[Row]:
-        return (row for row in read() if not all(map(is_blank, row[1])))
-
-    head = list(islice(filled(), readers.HEAD_ROWS))
-    if not head:
-        raise unusable(f"{path} is empty")
-    above = _find_header(head, known)
-    header_row, header = head[above]
-    names = {i: cell_text(cell) for i, cell in enumerate(header) if not is_blank(cell)}
-
-    size = 0
-    for number, cells in islice(filled(), above + 1, None):
-        size += 1
-        if not ragged and _extent(cells) > len(header):
-            raise unusable(
-                f"{path}, row {number} has {_extent(cells)} cells, but the header in row {header_row} has "
-                f"{len(header)}. Put quotes around a text that holds the separator"
-            )
-        names |= {i: f"column_{i + 1}" for i, cell in enumerate(cells) if i not in names and not is_blank(cell)}
-    kept = sorted(names)
-
-    def rows() -> Iterator[Row]:
-        for number, cells in islice(filled(), above + 1, None):
-            yield number, [cells[i] if i < len(cells) else None for i in kept]
-
-    notes = [f"the header of {path} is in row {header_row}; the rows above it are left out"] if above else []
-    return Table(path, [names[i] for i in kept], size, rows, notes=notes)
-
-
-def _extent(cells: list[Cell]) -> int:
-    return next((i for i in range(len(cells), 0, -1) if not is_blank(cells[i - 1])), 0)
-
-
-def _find_header(head: list[Row], known: set[str]) -> int:
-    """The row that names a known column, or else the first that is as wide as most: a title is narrower."""
-    extents = [_extent(cells) for _, cells in head]
-    first_full = next(i for i, extent in enumerate(extents) if extent >= median_low(extents))
-    naming = defaultdict(list)
-    for i, (_, cells) in enumerate(head):
-        for key in known.intersection(map(column_key, cells)):
-            naming[key].append(i)
-
-    def under_titles(i: int) -> bool:
-        """A title as wide as the table is a label and a value at most, and is alone or set off from the header."""
-        wide = [cells for _, cells in head[:i] if _extent(cells) >= extents[i] and not _is_comment(cells)]
-        set_off = head[i][0] > head[i - 1][0] + 1
-        return all(_extent(cells) <= 2 for cells in wide) and len(wide) <= (MOST_DETAILS if set_off else 1)
-
-    # Below a full row the name may be a value, as in a column of "text" and "image". It is one if it recurs.
-    headers = (i for i, *again in naming.values() if i <= first_full or (not again and under_titles(i)))
-    return min(headers, default=first_full)
-
-
-def _is_comment(cells: list[Cell]) -> bool:
-    return cell_text(cells[0]).startswith("# ")
-
-
-def _open_json_lines(path: Path, _: set[str]) -> Table:
-    keys: dict[str, None] = {}
-    size = 0
-    for _number, record in readers.json_records(path):
-        keys.update(dict.fromkeys(record))
-        size += 1
-
-    def rows() -> Iterator[Row]:
-        return ((number, [record.get(key) for key in keys]) for number, record in readers.json_records(path))
-
-    return Table(path, list(keys), size, rows)
-
-
-def _open_parquet(path: Path, _: set[str]) -> Table:
-    schema = readers.parquet_schema(path)
-    rows = partial(readers.parquet_rows, path)
-    return Table(path, schema.names, sum(1 for _row in rows()), rows, schema.types)
-
-
-_OPENERS: dict[str, Callable[[Path, set[str]], Table]] = {
-    ".csv": _open_delimited,
-    ".tsv": _open_delimited,
-    ".txt": _open_delimited,
-    ".jsonl": _open_json_lines,
-    ".ndjson": _open_json_lines,
-    ".parquet": _open_parquet,
-    ".xlsx": _open_workbook,
-}
+    own = sum(map(words, chosen))
+    rivals = {i: words(i) for i in others if i not in table.label_columns.values()} if own <= 2 else {}
+    if rivals and max(rivals.values()) >= max(2, 2 * own):
+        prose = quoted([table.columns[max(rivals, key=rivals.__getitem__)]])
+        table.warnings.append(
+            f"{read} holds short values, and {prose} holds prose. To read that, add --state-column {prose}"
+        )

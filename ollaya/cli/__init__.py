@@ -12,21 +12,44 @@ import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from ollaya.cli.terminal import report
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
+from ollaya.cli.terminal import report, safe
 
 if TYPE_CHECKING:
     Subparsers = _SubParsersAction[ArgumentParser]
 
-COMMANDS = ("run", "models", "show", "create", "presets", "transfer", "evaluate", "batch", "serve", "mcp")
+COMMANDS = (
+    "run",
+    "models",
+    "show",
+    "create",
+    "presets",
+    "transfer",
+    "verify",
+    "evaluate",
+    "calibrate",
+    "train",
+    "batch",
+    "drift",
+    "bench",
+    "serve",
+    "mcp",
+    "ui",
+)
 EPILOG = """\
 Try it:
-  ollaya run laya --preset triage "I was charged twice. Please refund me."
+  ollaya run embed "I was charged twice." --questions \\
+      '{"team": {"type": "choice", "criteria": ["billing", "shipping"]}}'
 
 Commands talk to the server at OLLAYA_HOST (default 127.0.0.1:11435), and start
 it when it is needed. `ollaya COMMAND --help` describes each."""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(safe(message))  # it repeats the arguments, which may come from anywhere
 
 
 def parser() -> ArgumentParser:
@@ -55,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parsers(wanted: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     from ollaya.cli.serve import version
 
-    root = ArgumentParser(
+    root: ArgumentParser = _Parser(
         prog="ollaya",
         description="Run decision models locally: typed questions in, calibrated probabilities out.",
         epilog=EPILOG,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ollaya.cli import units
 from ollaya.cli.terminal import fit, note, paint, safe, warn, width
+from ollaya.decisions.parameters import OVERFLOW_ADVICE
 
 if TYPE_CHECKING:
     from ollaya.client.types import Answer, Content, Decision
@@ -23,22 +24,24 @@ def print_answers(decision: Decision, *, verbose: bool) -> None:
     for name, answer in answers:
         unsure = answer.get("accepted") is False
         row = _row(fit(name, cells), *_verdict(answer), colour="yellow" if unsure else "cyan")
-        print(row + (f"  {paint('unsure', 'yellow')}" if unsure else ""))
+        marks = [paint("unsure", "yellow")] * unsure
+        if "answered_by" in answer:
+            marks.append(paint(safe(f"by {answer['answered_by']}"), "dim"))
+        if window := answer.get("window"):
+            marks.append(paint(f"at {window['start']}-{window['end']}", "dim"))
+        print("  ".join([row, *marks]))
         for option, probability in _options(answer) if verbose else ():
             print(_row(" " * cells, f"  {option}", probability, colour="dim"))
 
 
 def print_notes(decision: Decision, *, verbose: bool) -> None:
-    for warning in decision.get("warnings", ()):
-        if warning["code"] == "OPTIONS_COLLAPSED":
-            warn(
-                f'some options of "{warning["question"]}" are identical once cut to fit the model (OPTIONS_COLLAPSED); '
-                "shorten them, or start each with what sets it apart"
-            )
-        else:
-            warn(" ".join(map(str, warning.values())))
+    if "warnings" in decision:
+        from ollaya.bulk.asking import explained, warnings_of
+
+        for text in explained(warnings_of(decision)):
+            warn(text)
     if decision["state_truncated"]:
-        warn(f"the state was cut to fit the context of {decision['model']}, so part of it was not read")
+        warn(f"the state was cut to fit the context of {decision['model']}. {OVERFLOW_ADVICE}")
     if verbose:
         routing = decision["routing"]
         route = f" (routed from {routing['router']}: {routing['reason']})" if routing else ""

@@ -6,13 +6,13 @@ from argparse import Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ollaya.base.errors import OllayaError, refused
 from ollaya.cli import files
-from ollaya.cli.connection import connect, ensure_model
+from ollaya.cli.connection import connect, ensure_model, ensure_models
 from ollaya.cli.names import canonical
 from ollaya.cli.progress import Statuses
 from ollaya.cli.terminal import waiting
 from ollaya.cli.transfer import local_store
-from ollaya.decisions.errors import OllayaError, refused
 
 if TYPE_CHECKING:
     from ollaya.cli import Subparsers
@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 EXAMPLE = """\
 A Modelfile has a directive on each line:
-  FROM laya                    a model, or ./folder or ./file.gguf to import
+  FROM embed                   a model, or ./folder or ./file.gguf to import
   QUESTIONS questions.json     what it asks when a request gives no questions
   PARAMETER precision int16    fp32, fp16, int16 or int8
-The others are CALIBRATION, DESCRIPTION, LICENSE, FAMILY and PROJECTOR."""
+  PARAMETER overflow windows   read all of a long state, and not just its start
+The others are CALIBRATION, ESCALATE, DESCRIPTION, LICENSE, FAMILY and PROJECTOR."""
 
 
 def register(subparsers: Subparsers) -> None:
@@ -36,6 +37,7 @@ def register(subparsers: Subparsers) -> None:
     )
     command.add_argument("name", metavar="NAME", help="the new model; one of that name is replaced")
     command.add_argument("-f", "--file", metavar="PATH", help="the Modelfile (default ./Modelfile)")
+    files.add_encoding_option(command, "the Modelfile")
     command.set_defaults(run=create)
 
 
@@ -48,7 +50,9 @@ def create(args: Namespace) -> None:
         raise refused(
             "there is no Modelfile in this folder; write one (see `ollaya create --help`), or name it with -f"
         )
-    model = modelfile.read(path)
+    model = modelfile.read(path, args.encoding)
+    if second := model.fields.get("escalate"):
+        ensure_models(connect(), second)
     if isinstance(model.base, Path):
         _from_checkpoint(args.name, model.base, model)
     else:
@@ -70,11 +74,12 @@ def _from_model(name: str, base: str, model: Modelfile, folder: Path) -> None:
 def _from_checkpoint(name: str, checkpoint: Path, model: Modelfile) -> None:
     """The server never opens a path that a request names, so this process puts the files in its store."""
     from ollaya.families import importer
+    from ollaya.store.sources.folder import staging
 
     with waiting(f"checking {checkpoint}"):
         source = importer.inspect(checkpoint, model.family, model.projector)
     client, store = connect(), local_store()
-    with Statuses() as statuses, store.staged(source, statuses.meter("copying the checkpoint")) as staged:
+    with Statuses() as statuses, staging(store, source, statuses.meter("copying the checkpoint")) as staged:
         try:
             client.create(name, staged, **model.fields, progress=statuses)
         except OllayaError as error:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ollaya.cli.terminal import waiting
+from ollaya.base.address import Address
+from ollaya.base.errors import OllayaError
+from ollaya.cli.terminal import note, waiting
 from ollaya.client import Client
-from ollaya.client.transport import dial
-from ollaya.decisions.address import Address
-from ollaya.decisions.errors import OllayaError
+from ollaya.client.transport import dial, server_address
 
 START_SECONDS = 30
 STOP_SECONDS = 60
@@ -56,6 +56,7 @@ def start(client: Client) -> None:
             if time.monotonic() > deadline:
                 raise _failure(f"the server has not answered in {START_SECONDS} seconds; see {log}")
             time.sleep(POLL_SECONDS)
+    note(f"Started a server in the background at {server_address().url}. `ollaya stop` ends it.")
 
 
 @contextmanager

@@ -3,11 +3,12 @@
 import json
 import os
 import sys
+from argparse import ArgumentParser, ArgumentTypeError
 from collections import Counter
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ollaya.decisions.errors import MAX_BODY_BYTES, refused
+from ollaya.base.errors import MAX_BODY_BYTES, refused
 
 
 def read_stream(stream: BinaryIO, name: str) -> bytes:
@@ -25,20 +26,38 @@ def read_bytes(path: Path) -> bytes:
         raise refused(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
 
 
-def decode(data: bytes, name: str) -> str:
+def add_encoding_option(parser: ArgumentParser, of: str, dest: str = "encoding") -> None:
+    meaning = f"the encoding of {of}, such as windows-1252 (default: UTF-8, or what a byte-order mark says)"
+    parser.add_argument("--encoding", metavar="NAME", dest=dest, type=_encoding, default="UTF-8", help=meaning)
+
+
+def _encoding(name: str) -> str:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise refused(f"{name} is not UTF-8 text (line {line}); save it as UTF-8") from None
+        "text".encode(name).decode(name, "replace")
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(f"{name} is not an encoding; try windows-1252, mac-roman or utf-16le") from None
+    return name
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """`encoding` is the value of --encoding, for the one input that the option is about."""
+    from ollaya.base import text
+
+    given = encoding or text.DEFAULT_ENCODING
+    try:
+        return text.decode(data, given)[0]
+    except UnicodeError:
+        marked, used = text.decode(data, given, "replace")
+        line = marked.partition("\ufffd")[0].count("\n") + 1
+        raise refused(text.undecodable(name, used, line, has_option=encoding is not None)) from None
 
 
-def read_stdin() -> str:
-    return decode(read_stream(sys.stdin.buffer, "standard input"), "standard input")
+def read_text(path: Path, encoding: str | None = None) -> str:
+    return decode(read_bytes(path), str(path), encoding)
+
+
+def read_stdin(encoding: str | None = None) -> str:
+    return decode(read_stream(sys.stdin.buffer, "standard input"), "standard input", encoding)
 
 
 def encode(text: str) -> bytes:
@@ -48,7 +67,7 @@ def encode(text: str) -> bytes:
 
 def parse_object(text: str, name: str) -> dict[str, Any]:
     """A JSON object that a person wrote. A repeated key is refused: it would silently drop a question or an option."""
-    from ollaya.decisions import jsontext
+    from ollaya.base import jsontext
 
     def unique(pairs: list[tuple[str, Any]]) -> None:
         for key, count in Counter(key for key, _ in pairs).items():

@@ -9,11 +9,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ollaya.base.errors import OllayaError, refused
 from ollaya.cli import files, questions
-from ollaya.decisions.compute import PRECISIONS
-from ollaya.decisions.errors import OllayaError, refused
+from ollaya.decisions.parameters import PARAMETERS
 
-DIRECTIVES = ("FROM", "QUESTIONS", "CALIBRATION", "PARAMETER", "DESCRIPTION", "LICENSE", "FAMILY", "PROJECTOR")
+DIRECTIVES = (
+    "FROM",
+    "QUESTIONS",
+    "CALIBRATION",
+    "PARAMETER",
+    "ESCALATE",
+    "DESCRIPTION",
+    "LICENSE",
+    "FAMILY",
+    "PROJECTOR",
+)
 QUOTES = '"""'
 _CLOSING = re.compile(r'"""(?!")')  # the last three of a run, so that a value may end in a quote
 _PATH = re.compile(r"[./~]|[A-Za-z]:[\\/]")
@@ -34,15 +44,15 @@ class _Directive(NamedTuple):
     literal: bool  # it stood in triple quotes
 
 
-def read(path: Path) -> Modelfile:
-    return parse(files.read_text(path), path)
+def read(path: Path, encoding: str | None = None) -> Modelfile:
+    return parse(files.read_text(path, encoding), path)
 
 
 def parse(text: str, path: Path) -> Modelfile:
     """`path` names the Modelfile in errors, and the paths in it start from its folder."""
     directives = {directive.name: directive for directive in _scan(text, path)}
     if "FROM" not in directives:
-        raise refused(f"{path} has no FROM line; start it with one, such as: FROM laya")
+        raise refused(f"{path} has no FROM line; start it with one, such as: FROM embed")
     model = Modelfile()
     for directive in sorted(directives.values(), key=lambda each: each.name != "FROM"):
         with _at(path, directive.line):
@@ -72,8 +82,9 @@ def _scan(text: str, path: Path) -> Iterator[_Directive]:
             value = (_quoted(value.removeprefix(QUOTES), lines) if literal else value).strip()
             if not value:
                 raise refused(f"{name} needs a value")
-            if name == "PARAMETER":  # checked now, or a later PARAMETER line would hide an unknown one
-                value = _precision(value)
+            if name == "PARAMETER":
+                key, value = _parameter(value)
+                name = f"{name} {key}"  # so that a later line replaces only the same parameter
         yield _Directive(number, name, value, literal)
 
 
@@ -95,13 +106,13 @@ def _quoted(line: str, lines: Iterator[tuple[int, str]]) -> str:
     return "\n".join([*parts, line[: closing.start()]])
 
 
-def _precision(parameter: str) -> str:
+def _parameter(parameter: str) -> tuple[str, str]:
     key, *values = parameter.lower().split()
-    if key != "precision":
-        raise refused(f'unknown parameter "{key[:40]}"; the only one is precision')
-    if len(values) != 1 or values[0] not in PRECISIONS:
-        raise refused(f"precision must be one of {', '.join(PRECISIONS)}, with nothing after it")
-    return values[0]
+    if key not in PARAMETERS:
+        raise refused(f'unknown parameter "{key[:40]}"; there are {" and ".join(PARAMETERS)}')
+    if len(values) != 1 or values[0] not in PARAMETERS[key]:
+        raise refused(f"{key} must be one of {', '.join(PARAMETERS[key])}, with nothing after it")
+    return key, values[0]
 
 
 def _apply(model: Modelfile, directive: _Directive, folder: Path) -> None:
@@ -120,12 +131,14 @@ def _apply(model: Modelfile, directive: _Directive, folder: Path) -> None:
             model.fields["questions"] = questions.checked(_json(directive, folder))
         case "CALIBRATION":
             model.fields["calibration"] = _json(directive, folder)
-        case "PARAMETER":
-            model.fields["parameters"] = {"precision": value}
+        case "ESCALATE":
+            model.fields["escalate"] = "" if value in ('""', "''") else bare
         case "DESCRIPTION":
             model.fields["description"] = value
         case "LICENSE":
             model.fields["license"] = value if literal else _license(files.resolve(bare, folder))
+        case _:
+            model.fields.setdefault("parameters", {})[name.removeprefix("PARAMETER ")] = value
 
 
 def _unquoted(value: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from ollaya.cli import questions, units
+from ollaya.cli import files, questions, units
 from ollaya.cli.connection import connect
 from ollaya.cli.terminal import note, print_json, print_table, safe
 
@@ -29,6 +29,7 @@ def register(subparsers: Subparsers) -> None:
     command = group.add_parser("create", help="save questions as a preset")
     command.add_argument("name", metavar="NAME", help="lower-case letters, digits, _ and -")
     command.add_argument("--questions", metavar="Q", required=True, help=questions.HELP)
+    files.add_encoding_option(command, "the questions")
     command.add_argument("--description", metavar="TEXT", help="one line on what it is for")
     command.set_defaults(run=create)
 
@@ -58,7 +59,7 @@ def show(args: Namespace) -> None:
 
 
 def create(args: Namespace) -> None:
-    asked = questions.read(args.questions)
+    asked = questions.read(args.questions, args.encoding)
     connect().create_preset(args.name, asked, description=args.description)
     print(safe(f"created preset '{args.name}'"))
 

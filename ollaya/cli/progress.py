@@ -12,8 +12,9 @@ from ollaya.cli.terminal import note, safe
 if TYPE_CHECKING:
     from ollaya.client.types import Progress
 
-_BAR = "{desc}: {percentage:3.0f}% ▕{bar}▏{unit}"  # `unit` carries our own figures, which tqdm would write as 1.2G
+_BAR = "{desc} {percentage:3.0f}% ▕{bar}▏{unit}"  # `unit` carries our own figures, which tqdm would write as 1.2G
 _WIDEST = 100
+_NAMED = len("pulling model.safetensors:")  # so that the bars of files begin in one column
 _REDRAW_SECONDS = 0.1
 
 
@@ -33,11 +34,13 @@ class Statuses:
 
     def __call__(self, line: Progress) -> None:
         total, done = line.get("total"), line.get("completed", 0)
-        if line["status"] != self.status:
+        status = f"pulling {line['file']}" if "file" in line else line["status"]
+        if status != self.status:
             self._end_bar()
-            self.status = line["status"]
+            self.status = status
             if total and sys.stderr.isatty():
-                self.bar, self.next_draw = _bar(self.status, total, done), 0.0
+                label = f"{status}:".ljust(_NAMED if "file" in line else 0)
+                self.bar, self.next_draw = _bar(label, total, done), 0.0
             else:
                 note(safe(self.status))
         if self.bar is not None and total:
@@ -62,10 +65,10 @@ class Statuses:
             self.bar = None
 
 
-def _bar(status: str, total: int, done: int) -> Any:
+def _bar(label: str, total: int, done: int) -> Any:
     from shutil import get_terminal_size
 
     from tqdm import tqdm
 
     columns = min(get_terminal_size().columns - 1, _WIDEST)
-    return tqdm(desc=safe(status), total=total, initial=done, unit="", bar_format=_BAR, ncols=columns, nrows=2)
+    return tqdm(desc=safe(label), total=total, initial=done, unit="", bar_format=_BAR, ncols=columns, nrows=2)

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ollaya.base.errors import OllayaError, refused
 from ollaya.cli import questions, show
+from ollaya.cli.asker import Asker, parse_state
 from ollaya.cli.daemon import home
-from ollaya.cli.run import Session, parse_state
 from ollaya.cli.terminal import is_styled, note, report, waiting
-from ollaya.decisions.errors import OllayaError, refused
 
 QUOTES = '"""'
 HISTORY_LINES = 1000
@@ -26,14 +26,14 @@ Type a state and press Enter. Put one of several lines between """ and """.
 '''
 
 
-def converse(session: Session) -> None:
-    with waiting(f"loading {session.args.model}"):
-        session.client.load(session.args.model, keep_alive=session.args.keepalive)
+def converse(asker: Asker) -> None:
+    with waiting(f"loading {asker.args.model}"):
+        asker.client.load(asker.args.model, keep_alive=asker.args.keepalive)
     note("Type a state to decide on, or /? for help.")
     with _history():
         while True:
             try:
-                if not _turn(session):
+                if not _turn(asker):
                     return
             except OllayaError as error:
                 report(error)
@@ -46,14 +46,14 @@ def converse(session: Session) -> None:
                 return
 
 
-def _turn(session: Session) -> bool:
+def _turn(asker: Asker) -> bool:
     """Read one state or command and act on it. False means leave."""
     line = _read(">>> ").strip()
     if line.startswith("/"):
-        return _command(session, line)
+        return _command(asker, line)
     if line:
         text = _quoted(line) if line.startswith(QUOTES) else line
-        session.ask(parse_state(text, strict=session.args.state_json))
+        asker.ask(parse_state(text, strict=asker.args.state_json))
         print(flush=True)
     return True
 
@@ -72,7 +72,7 @@ def _quoted(first: str) -> str:
     return "\n".join(lines).rstrip().removesuffix(QUOTES).strip("\n")
 
 
-def _command(session: Session, line: str) -> bool:
+def _command(asker: Asker, line: str) -> bool:
     match line.split(maxsplit=2):
         case ["/bye" | "/exit"]:
             return False
@@ -82,13 +82,13 @@ def _command(session: Session, line: str) -> bool:
             if is_styled(sys.stderr):
                 print("\x1b[2J\x1b[H", end="", file=sys.stderr, flush=True)
         case ["/show"]:
-            show.print_summary({**session.info, "questions": session.questions or session.info["questions"]})
+            show.print_summary({**asker.info, "questions": asker.questions or asker.info["questions"]})
         case ["/preset", name]:
-            _use(session, session.client.show_preset(name)["questions"])
+            _use(asker, asker.client.show_preset(name)["questions"])
         case ["/preset"]:
-            note("Use /preset with one of: " + ", ".join(preset["name"] for preset in session.client.presets()))
+            note("Use /preset with one of: " + ", ".join(preset["name"] for preset in asker.client.presets()))
         case ["/set", "questions", value] if value != questions.STDIN:
-            _use(session, questions.read(value))
+            _use(asker, questions.read(value))
         case ["/set", *_]:
             raise refused("use /set questions PATH, or /set questions {…} with inline JSON")
         case _:
@@ -96,8 +96,8 @@ def _command(session: Session, line: str) -> bool:
     return True
 
 
-def _use(session: Session, asked: dict[str, object]) -> None:
-    session.questions = asked
+def _use(asker: Asker, asked: dict[str, object]) -> None:
+    asker.questions = asked
     note(f"Now asking: {', '.join(asked)}")
 
 

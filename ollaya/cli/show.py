@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ollaya.client.types import ModelInfo
 
 Row = tuple[str] | tuple[str, str]
-PARTS = ("license", "modelfile", "parameters", "questions")
+PARTS = ("fits", "license", "modelfile", "parameters", "questions")
 
 
 def register(subparsers: Subparsers) -> None:
@@ -29,7 +29,7 @@ def register(subparsers: Subparsers) -> None:
 
 def show(args: Namespace) -> None:
     info = connect().show(args.model)
-    parts = {part: value for part, value in info.items() if part in PARTS and getattr(args, part)}
+    parts = {part: info.get(part) for part in PARTS if getattr(args, part)}
     if not parts:
         print_summary(info)
     for part, value in parts.items():
@@ -49,6 +49,8 @@ def print_summary(info: ModelInfo) -> None:
     print_section("Capabilities", [(name,) for name in info["capabilities"]])
     print_section("Parameters", [line.partition(" ")[::2] for line in info["parameters"].splitlines()])
     print_section("Questions", question_rows(info["questions"] or {}))
+    print_section("Learned by training", [(name,) for name in info["model_info"].get("general.learned") or ()])
+    print_section("Fits", [(each["id"], _fit_text(each)) for each in info.get("fits", ())])
     lines = [line.strip() for line in info["license"].splitlines() if line.strip()]
     print_section("License", [(line,) for line in lines[:2] + ["..."] * (len(lines) > 2)])
 
@@ -79,6 +81,16 @@ def _kind(question: Any) -> str:
     return "not a valid question"
 
 
+def _fit_text(stored: Mapping[str, Any]) -> str:
+    parts = [f"temperature {stored.get('temperature') or 1:.3g}"]
+    if any(stored.get("bias") or ()):
+        parts.append("a bias for each option")
+    if "threshold" in stored:
+        threshold = stored["threshold"]
+        parts.append("accepts nothing" if threshold is None else f"accepts from probability {threshold:.4g}")
+    return ", ".join(parts)
+
+
 def _model_rows(info: ModelInfo) -> list[Row]:
     details, facts = info["details"], info["model_info"]
     return [
@@ -89,5 +101,7 @@ def _model_rows(info: ModelInfo) -> list[Row]:
         ("format", details["format"]),
         ("engine", facts.get("general.engine") or ""),
         ("languages", ", ".join(facts.get("general.languages") or ())),
+        ("source", facts.get("general.source") or ""),
+        ("escalates to", info.get("escalate", "")),
         ("derived from", details["parent_model"]),
     ]

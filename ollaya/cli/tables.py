@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ollaya.base.errors import missing_extra, refused
 from ollaya.cli import files, questions
-from ollaya.cli.terminal import is_styled, note, safe
-from ollaya.decisions.errors import missing_extra, refused
+from ollaya.cli.terminal import is_styled, note, safe, warn
 
 if TYPE_CHECKING:
     from ollaya.bulk.tables import Table
@@ -21,8 +21,9 @@ LOG_INTERVAL = 30  # seconds between lines of progress, where there is no termin
 
 
 def add_options(parser: ArgumentParser, flag: str) -> None:
+    """`flag` names the table. That of `--data` holds labels."""
     parser.add_argument(
-        flag, metavar="FILE", type=files.resolve, required=True, help="a CSV, TSV, JSON Lines, Parquet or xlsx table"
+        flag, metavar="FILE", type=files.resolve, required=True, help="a CSV, TSV, JSON, Parquet or xlsx table"
     )
     parser.add_argument(
         "--state-column",
@@ -30,7 +31,17 @@ def add_options(parser: ArgumentParser, flag: str) -> None:
         action="append",
         help="the column that the model reads (default: state, text or the only one); repeat it to send several",
     )
+    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook to read")
+    files.add_encoding_option(parser, "the table")
     questions.add_options(parser)
+    questions.add_overflow_option(parser)
+    if flag == "--data":
+        parser.add_argument(
+            "--label-column",
+            metavar="NAME",
+            action="append",
+            help="the column with the right answers to the one question; with no questions, it makes one (repeatable)",
+        )
 
 
 def require(extra: str, feature: str, *libraries: str) -> None:
@@ -41,9 +52,12 @@ def require(extra: str, feature: str, *libraries: str) -> None:
 def read(path: Path, args: Namespace) -> Table:
     from ollaya.bulk.tables import open_table
 
-    table = open_table(path, args.state_column or ())
+    labels = getattr(args, "label_column", None) or ()
+    table = open_table(path, args.state_column or (), labels, args.encoding, args.sheet)
     for text in table.notes:
         note(f"Note: {safe(text)}")
+    for text in table.warnings:
+        warn(text)
     return table
 
 
@@ -53,6 +67,15 @@ def own_questions(sets: Iterable[dict[str, Any] | None]) -> dict[str, Any] | Non
     if own or not targets:
         return own or None
     return targets[0] if all(target == targets[0] for target in targets) else None
+
+
+def label_questions(table: Table, model: str) -> dict[str, Any]:
+    """The questions that --label-column makes, for a model that has none and was given none."""
+    from ollaya.learning.labels import make_questions
+
+    if not table.label_columns:
+        raise refused(f"{model} has no questions built in. Give some with --questions or --preset, or --label-column")
+    return make_questions(table)
 
 
 def no_questions(model: str) -> Exception:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 
 # What can move the cursor, start an escape sequence or reorder a line. JSON itself escapes the first 32.
 _BEYOND_JSON = "\x7f-\x9f\u2028-\u202e\u2066-\u2069"
@@ -54,7 +54,7 @@ def report(error: Exception) -> None:
     else:
         text = str(error)
     if isinstance(error, OllayaError) and error.code == "UNAUTHORIZED" and "OLLAYA_API_KEY" not in text:
-        text = "the server wants an API key; set OLLAYA_API_KEY to the one that it was started with"
+        text = "the server wants an API key; set OLLAYA_API_KEY to one of its keys"
     print(paint("Error:", "red", sys.stderr), safe(text), file=sys.stderr)
 
 

@@ -22,7 +22,9 @@ def register(subparsers: Subparsers) -> None:
         description="Add models from this machine's store to a folder that `ollaya import` reads, and that any "
         "static file server can serve as a registry.",
     )
-    command.add_argument("models", metavar="MODEL", nargs="+", help="a local model; a router brings its targets")
+    command.add_argument(
+        "models", metavar="MODEL", nargs="+", help="a local model; a router or a chain brings its targets"
+    )
     command.add_argument("folder", metavar="DIR", help="a new folder, or one of an earlier export")
     command.set_defaults(run=export_models)
 
@@ -36,26 +38,28 @@ def register(subparsers: Subparsers) -> None:
 
 
 def export_models(args: Namespace) -> None:
-    from ollaya.store import trees
+    from ollaya.store.sources import tree
 
     models = list(map(canonical, args.models))
     with Statuses() as statuses:
-        names = trees.export_models(local_store(), models, files.resolve(args.folder), statuses.meter("exporting"))
+        names = tree.export_models(local_store(), models, files.resolve(args.folder), statuses.meter("exporting"))
     for name in names:
         print(safe(f"exported '{name}'"))
 
 
 def import_models(args: Namespace) -> None:
-    from ollaya.store import trees
+    from ollaya.service.trial import check_replacement
+    from ollaya.store.sources import tree
 
     with Statuses() as statuses:
-        names = trees.import_models(local_store(), files.resolve(args.folder), statuses.meter("importing"))
+        meter = statuses.meter("importing")
+        names = tree.import_models(local_store(), files.resolve(args.folder), meter, check_replacement)
     for name in names:
         print(safe(f"imported '{name}'"))
 
 
 def local_store() -> Store:
-    from ollaya.decisions.settings import Settings
+    from ollaya.base.settings import Settings
     from ollaya.store.local import Store
 
     settings = Settings.from_env()

@@ -1,17 +1,18 @@
-"""JSON over kept-alive HTTP connections. It is built on `http.client`, which imports faster than any alternative."""
+"""What both clients know about HTTP: where a call goes, what it sends, and what its response means. No I/O."""
 
 import json
 import os
+import re
 from base64 import b64encode
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from ollaya import __version__
-from ollaya.decisions.address import Address
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.address import Address
+from ollaya.base.errors import OllayaError
+from ollaya.client.calls import WHOLE, Call
 
 CONNECT_TIMEOUT = 10.0  # seconds
 
@@ -41,134 +42,112 @@ def dial(address: Address) -> str:
     return {"0.0.0.0": "127.0.0.1", "localhost": "127.0.0.1", "::": "::1"}.get(address.host, address.host)
 
 
-class Transport:
-    def __init__(self, address: Address, api_key: str | None, timeout: float | None) -> None:
-        self.address = address
+class Endpoint:
+    """One server, and the way to it."""
+
+    def __init__(self, host: str | None, api_key: str | None, timeout: float | None) -> None:
+        self.address = server_address(host)
         self.timeout = timeout
+        self.connect_timeout = min(timeout or CONNECT_TIMEOUT, CONNECT_TIMEOUT)
+        self.proxy = None if self.address.is_local else _proxy_for(self.address)
+        self.proxy_headers = _proxy_headers(self.proxy)
         self.headers = {"Content-Type": "application/json", "User-Agent": f"ollaya/{__version__}"}
-        if api_key:
-            if not (api_key.isascii() and api_key.isprintable()):
+        if key := (os.environ.get("OLLAYA_API_KEY", "") if api_key is None else api_key).strip():
+            if not (key.isascii() and key.isprintable()):
                 raise OllayaError("UNAUTHORIZED", "an API key must be printable ASCII; check OLLAYA_API_KEY")
-            self.headers["Authorization"] = f"Bearer {api_key}"
-        self.proxy = None if address.is_local else _proxy_for(address)
-        self.base = address.prefix
-        if self.proxy and address.scheme == "http":
-            self.base = address.url
-            self.headers |= _proxy_headers(self.proxy)
-        self.idle: list[HTTPConnection] = []  # `pop` and `append` are atomic, so threads may share it
-        self.pid = os.getpid()
+            self.headers["Authorization"] = f"Bearer {key}"
 
-    def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self.idle.pop().close()
 
-    def send(self, method: str, path: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> bytes:
-        with self._exchange(method, path, body, timeout or self.timeout) as response:
-            return response.read()
+class Exchange:
+    """One call on its way. A client sends `headers` and `payload`, and hands each part of the response back."""
 
-    def get(self, path: str, key: str) -> Any:
-        """One field of the response."""
-        reply = self._decode(self.send("GET", path))
-        if key not in reply:
-            raise self._stranger(f'JSON without "{key}"')
-        return reply[key]
+    def __init__(self, endpoint: Endpoint, call: Call[Any]) -> None:
+        self.call = call
+        self.headers = endpoint.headers
+        self.payload = None if call.body is None else call.attachment + _encode(call.body)
+        if call.attachment:
+            self.headers = self.headers | {"Ollaya-Attachment-Length": str(len(call.attachment))}
+        self.timeout = endpoint.timeout or (CONNECT_TIMEOUT if call.method == "HEAD" else None)
+        self._address = endpoint.address
+        self._request_id = call.request_id
+        self._headers: dict[str, str] = {}
+        self._last_status = None
+        if call.request_id is not None:
+            if not re.fullmatch(r"[A-Za-z0-9._-]{1,128}", call.request_id):  # the server would replace it silently
+                raise OllayaError("INVALID_REQUEST", "request_id must be 1 to 128 ASCII letters, digits, or . _ -")
+            self.headers = self.headers | {"X-Request-Id": call.request_id}
 
-    def post(self, path: str, body: dict[str, Any]) -> Any:
-        return self._decode(self.send("POST", path, body))
+    def begin(self, headers: Iterable[tuple[str, str]]) -> None:
+        self._headers = {name.lower(): value for name, value in headers}
+        self._request_id = self._headers.get("x-request-id", self._request_id)
 
-    def lines(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
-        """Each line of a stream that must end in success. Closing the iterator hangs up, which stops the work."""
-        status = None
-        with self._exchange("POST", path, body, self.timeout) as response:
-            for data in response:
-                line = self._decode(data)
-                if "error" in line:
-                    raise OllayaError(line.get("code", "INTERNAL"), line["error"], line.get("detail", ()))
-                status = line.get("status")
-                yield line
-        if status != "success":
-            raise OllayaError("CONNECTION_FAILED", f"{self.address.url} hung up before it had finished; try again")
+    def result(self, data: bytes) -> Any:
+        """What the call returns, from the body of a 200."""
+        if self.call.on_headers:
+            self.call.on_headers(self._headers)
+        if self.call.returns is None:
+            return None
+        reply = self._decode(data)
+        if self.call.returns == WHOLE:
+            return reply
+        if self.call.returns not in reply:
+            raise self._stranger(f'JSON without "{self.call.returns}"')
+        return reply[self.call.returns]
 
-    @contextmanager
-    def _exchange(
-        self, method: str, path: str, body: dict[str, Any] | None, timeout: float | None
-    ) -> Iterator[HTTPResponse]:
-        payload = None if body is None else _encode(body)
-        if self.pid != os.getpid():  # after a fork, a shared socket would hand one process the other's answers
-            self.idle, self.pid = [], os.getpid()
+    def report(self, data: bytes) -> object:
+        """Pass one line of a stream to the call's `progress`."""
+        line = self._decode(data)
+        if "error" in line:
+            raise self._named(OllayaError(line.get("code", "INTERNAL"), line["error"], line.get("detail", ())))
+        self._last_status = line.get("status")
+        return self.call.progress(line) if self.call.progress else None
+
+    def end_stream(self) -> None:
+        if self._last_status != "success":
+            raise self._failed(f"{self._address.url} hung up before it had finished; try again")
+
+    def refusal(self, status: int, reason: str, data: bytes) -> OllayaError:
         try:
-            connection = self.idle.pop()
-        except IndexError:
-            connection = self._connection()
-        try:
-            response = self._send(connection, method, path, payload, timeout)
-            if response.status != 200:
-                raise self._refusal(response)
-            yield response
-        except BaseException as error:
-            connection.close()
-            if isinstance(error, OSError | HTTPException | UnicodeError):  # the last: a malformed host name
-                raise self._unreachable(error) from error
-            raise
-        finally:
-            self.idle.append(connection)  # a closed one dials again
+            body = json.loads(data)
+            return self._answered(status, body["code"], body["error"], body.get("detail", ()))
+        except (ValueError, LookupError, TypeError):
+            return self._stranger(f"{status} {reason}", status)
 
-    def _send(
-        self, connection: HTTPConnection, method: str, path: str, payload: bytes | None, timeout: float | None
-    ) -> HTTPResponse:
-        reused = connection.sock is not None
-        if not reused:
-            connection.connect()
-        connection.sock.settimeout(timeout)
-        try:
-            with suppress(ConnectionError):  # a server that refuses a body answers without reading it all
-                connection.request(method, self.base + path, payload, self.headers)
-            return connection.getresponse()
-        except (OSError, HTTPException) as error:
-            if not reused or isinstance(error, TimeoutError):
-                raise
-        # The server had closed this idle connection. Every route is safe to repeat.
-        connection.close()
-        return self._send(connection, method, path, payload, timeout)
+    def unreachable(self, cause: BaseException) -> OllayaError:
+        url = self._address.url
+        if flaw := getattr(cause, "verify_message", None):
+            advice = "check OLLAYA_HOST, or name a private authority's certificate in SSL_CERT_FILE"
+            return self._failed(f"cannot trust {url} ({flaw}); {advice}")
+        why = getattr(cause, "strerror", None) or str(cause).strip()[:200] or "timed out"
+        return self._failed(f"no answer from {url} ({why}); check OLLAYA_HOST and that `ollaya serve` is running")
 
-    def _connection(self) -> HTTPConnection:
-        secure = self.address.scheme == "https"
-        kind = HTTPSConnection if secure else HTTPConnection
-        timeout = min(self.timeout or CONNECT_TIMEOUT, CONNECT_TIMEOUT)
-        if self.proxy is None:
-            return kind(dial(self.address), self.address.port, timeout=timeout)
-        connection = kind(self.proxy.hostname or "", self.proxy.port or 80, timeout=timeout)
-        if secure:
-            connection.set_tunnel(self.address.host, self.address.port, _proxy_headers(self.proxy))
-        return connection
+    def timed_out(self) -> OllayaError:
+        """The server took the connection, and then stayed silent."""
+        error = self._failed(f"{self._address.url} timed out after {self.timeout:g} s; it may be busy or loading")
+        error.timed_out = True
+        return error
 
-    def _decode(self, data: bytes) -> dict[str, Any]:
+    def _decode(self, data: bytes) -> Any:
         with suppress(ValueError):
             if isinstance(value := json.loads(data), dict):
                 return value
         raise self._stranger("something other than a JSON object")
 
-    def _refusal(self, response: HTTPResponse) -> ResponseError:
-        try:
-            body = json.loads(response.read())
-            error = ResponseError(body["code"], body["error"], body.get("detail", ()))
-        except (ValueError, LookupError, TypeError):
-            error = self._stranger(f"{response.status} {response.reason}")
-        error.http_status = response.status
-        return error
-
-    def _stranger(self, answer: str) -> ResponseError:
+    def _stranger(self, answer: str, status: int = 200) -> OllayaError:
         advice = "check that OLLAYA_HOST names an Ollaya server, and any proxy on the way"
-        return ResponseError("UNEXPECTED_RESPONSE", f"{self.address.url} answered {answer}; {advice}")
+        return self._answered(status, "UNEXPECTED_RESPONSE", f"{self._address.url} answered {answer}; {advice}")
 
-    def _unreachable(self, error: Exception) -> OllayaError:
-        if flaw := getattr(error, "verify_message", None):
-            advice = "check OLLAYA_HOST, or name a private authority's certificate in SSL_CERT_FILE"
-            return OllayaError("CONNECTION_FAILED", f"cannot trust {self.address.url} ({flaw}); {advice}")
-        cause = getattr(error, "strerror", None) or str(error).strip()[:200]
-        message = f"no answer from {self.address.url} ({cause}); check OLLAYA_HOST and that `ollaya serve` is running"
-        return OllayaError("CONNECTION_FAILED", message)
+    def _answered(self, status: int, code: str, message: str, detail: Any = ()) -> OllayaError:
+        error = ResponseError(code, message, detail)
+        error.http_status = status
+        return self._named(error)
+
+    def _failed(self, message: str) -> OllayaError:
+        return self._named(OllayaError("CONNECTION_FAILED", message))
+
+    def _named(self, error: OllayaError) -> OllayaError:
+        error.request_id = self._request_id
+        return error
 
 
 def _encode(body: dict[str, Any]) -> bytes:
@@ -193,8 +172,8 @@ def _proxy_for(address: Address) -> SplitResult | None:
     raise OllayaError("CONNECTION_FAILED", f"cannot use this proxy; {advice}")
 
 
-def _proxy_headers(proxy: SplitResult) -> dict[str, str]:
-    if not proxy.username:
+def _proxy_headers(proxy: SplitResult | None) -> dict[str, str]:
+    if not (proxy and proxy.username):
         return {}
     credentials = unquote(f"{proxy.username}:{proxy.password or ''}")
     return {"Proxy-Authorization": f"Basic {b64encode(credentials.encode()).decode()}"}

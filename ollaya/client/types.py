@@ -1,6 +1,6 @@
 """The API's responses, for type checkers. At run time they are plain dictionaries."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 Content = str | dict[str, Any] | list[Any]
@@ -13,8 +13,15 @@ class LayaExtra(TypedDict):
     act_probability: float | None
 
 
+class Window(TypedDict):
+    start: int  # in characters of the state
+    end: int
+
+
 class AnswerExtras(TypedDict, total=False):
     accepted: bool  # only where the model was calibrated with a promise about errors
+    answered_by: str  # only where the answer was escalated
+    window: Window  # only where the state was read in windows
     laya: LayaExtra
     logits: list[float]
 
@@ -57,6 +64,7 @@ class Routing(TypedDict):
 class DecisionWarning(TypedDict):
     code: str
     question: str
+    cause: NotRequired[str]  # of ESCALATION_FAILED: the code of the second model's error
 
 
 class Answers(TypedDict):
@@ -74,6 +82,8 @@ class Decision(Answers):
     load_duration: int
     eval_duration: int
     warnings: NotRequired[list[DecisionWarning]]
+    digest: NotRequired[str]
+    compute: NotRequired[dict[str, str]]
 
 
 class Failure(TypedDict):
@@ -87,6 +97,11 @@ class Progress(TypedDict):
     digest: NotRequired[str]  # with the next two, while a blob downloads
     total: NotRequired[int]
     completed: NotRequired[int]
+    file: NotRequired[str]  # what to call that blob, in a pull from the catalog or the hub
+
+
+OnProgress = Callable[[Progress], object]
+OnHeaders = Callable[[dict[str, str]], object]
 
 
 class Details(TypedDict):
@@ -117,6 +132,15 @@ class LoadedModel(ModelEntry):
     device: str
 
 
+class CatalogModel(TypedDict):
+    name: str
+    size: int
+    description: str
+    family: str
+    languages: list[str]
+    license: str
+
+
 class Router(TypedDict):
     strategy: str
     default: str
@@ -132,7 +156,39 @@ class ModelInfo(TypedDict):
     details: Details
     model_info: dict[str, Any]
     capabilities: list[str]
+    escalate: NotRequired[str]
     modified_at: str
+    fits: NotRequired[list[dict[str, Any]]]
+
+
+class Counts(TypedDict):
+    rows: int
+    labels: list[int]
+    confidence: list[int]
+    accepted: int | None
+
+
+class Shift(TypedDict):
+    kind: str
+    seen: float
+    recent: float
+    label: NotRequired[str]
+    below: NotRequired[float]
+
+
+class QuestionDrift(TypedDict):
+    status: str
+    shifts: list[Shift]
+    options: list[str]
+    seen: Counts | None
+    recent: Counts
+
+
+class Drift(TypedDict):
+    model: str
+    digest: str
+    shifted: bool
+    questions: dict[str, QuestionDrift]
 
 
 class PresetEntry(TypedDict):

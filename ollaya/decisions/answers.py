@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from ollaya._native import calibration as native
+from ollaya._native import probabilities as native
 from ollaya.decisions.fits import Fit
 from ollaya.decisions.questions import Question
+from ollaya.decisions.windows import Window
 
 DIGITS = 4
 EXTRAS = ("laya", "logits")
+
+Answer = dict[str, Any]
 
 
 def answer(
@@ -19,7 +22,7 @@ def answer(
     fit: Fit | None = None,
     extras: Container[str] = (),
     act_probability: float | None = None,
-) -> dict[str, Any]:
+) -> Answer:
     """Raises FloatingPointError if a logit is not finite."""
     p = native.softmax(logits, fit.temperature, fit.bias) if fit else native.softmax(logits)
     result = _plain_answer(question, p)
@@ -35,11 +38,16 @@ def answer(
     return result
 
 
-def _plain_answer(question: Question, p: list[float]) -> dict[str, Any]:
+def with_window(result: Answer, window: Window) -> Answer:
+    """The extras stay last."""
+    return {key: value for key, value in result.items() if key not in EXTRAS} | {"window": window._asdict()} | result
+
+
+def _plain_answer(question: Question, p: list[float]) -> Answer:
     if question.type == "noul":
         return {"type": "noul", "noul": round(p[1], DIGITS)}
     confidence = round(native.confidence(p), DIGITS)
-    probabilities = {label: round(value, DIGITS) for label, value in zip(question.labels, p, strict=True)}
+    probabilities = native.by_label(question.labels, p, DIGITS)
     if question.type == "choice":
         choice = question.labels[p.index(max(p))]
         return {"type": "choice", "choice": choice, "confidence": confidence, "probabilities": probabilities}

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ollaya.decisions import jsontext
-from ollaya.decisions.calibration import LIMIT
-from ollaya.decisions.errors import Path
+from ollaya.base.errors import Path
+from ollaya.decisions.drift import Counts
+from ollaya.decisions.former_presets import fitted_wordings, raw_content
+from ollaya.decisions.heads import Heads, positions
 from ollaya.decisions.issues import Issues, first
-from ollaya.decisions.questions import Question
-from ollaya.decisions.validation import MAX_QUESTIONS, check_question
+from ollaya.decisions.questions import Question, content_of
+from ollaya.decisions.temperatures import LIMIT
+from ollaya.decisions.validation import MAX_QUESTIONS, check_question, parse_questions
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,23 +23,51 @@ class Fit:
     temperature: float
     bias: list[float] | None
     threshold: float | None  # None makes no promise about errors; infinity accepts nothing
+    seen: Counts | None = None  # its answers on the labelled rows
 
 
 class Fits:
-    def __init__(self, fits: Iterable[Fit] = ()) -> None:
+    def __init__(self, fits: Sequence[Fit] = (), heads: Heads | None = None) -> None:
+        self._heads = heads.questions if heads else {}
+        self._of_head: dict[str, Fit] = {}
         self._by_content: dict[bytes, list[Fit]] = {}
+        self._by_id = {fit.question.id: fit for fit in fits}
+        self.have_thresholds = any(fit.threshold is not None for fit in fits)
         for fit in fits:
-            self._by_content.setdefault(_content(fit.question), []).append(fit)
+            if not (head := self._heads.get(fit.question.id)):
+                self._by_content.setdefault(content_of(fit.question), []).append(fit)
+            elif not head.difference(fit.question):
+                self._of_head.setdefault(fit.question.id, fit)
+        self._former = fitted_wordings(self._by_content) if self._by_content else {}
+
+    def as_fitted(self, questions: Sequence[Question]) -> Sequence[Question]:
+        """The same, but a built-in preset's question goes back to the former wording that has a fit here."""
+        if not self._former:
+            return questions
+        formers = ((question, self._former.get(content_of(question))) for question in questions)
+        return [parse_questions({question.id: raw})[0] if raw else question for question, raw in formers]
+
+    def as_measured(self, raw_fits: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """New fits, made from the answers of a model that has these, under the wording that it was really asked."""
+        return [fit | {"question": self._former.get(raw_content(fit["question"]), fit["question"])} for fit in raw_fits]
+
+    def __iter__(self) -> Iterator[Fit]:
+        return iter(self._by_id.values())
+
+    def missed(self, question: Question) -> Fit | None:
+        """The fit that has the question's id, if none applies to it."""
+        fit = self._by_id.get(question.id)
+        return fit if fit and not self.find(question) else None
 
     def find(self, question: Question) -> Fit | None:
         """The fit made for this very question. Ids only decide between fits of the same content."""
-        same = self._by_content.get(_content(question)) if self._by_content else None
+        if question.id in self._heads:  # a head reads no wording, so its fit goes wherever it does
+            fit = self._of_head.get(question.id)
+            if fit and fit.bias and question.labels != fit.question.labels:
+                return replace(fit, bias=[fit.bias[i] for i in positions(question.labels, fit.question.labels)])
+            return fit
+        same = self._by_content.get(content_of(question)) if self._by_content else None
         return next((fit for fit in same if fit.question.id == question.id), same[0]) if same else None
-
-
-def _content(question: Question) -> bytes:
-    # As text, since a model tells apart what == does not: the order of keys, and 1, 1.0 and true.
-    return jsontext.dumps([question.type, question.instructions, question.labels, question.descriptions])
 
 
 def check_fits(issues: Issues, raw: Any) -> list[Fit]:
@@ -67,7 +97,9 @@ def _check_fit(issues: Issues, raw: Any, path: Path) -> Fit | None:
         _check_between(issues, threshold, 0, 1, (*path, "threshold"))
     elif "threshold" in raw:
         threshold = math.inf
-    return Fit(question, temperature or 1.0, bias, threshold) if question else None
+    if question is None:
+        return None
+    return Fit(question, temperature or 1.0, bias, threshold, Counts.parse(raw.get("seen"), len(question.labels)))
 
 
 def _check_between(issues: Issues, value: Any, low: float, high: float, path: Path) -> None:

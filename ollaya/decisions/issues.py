@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any, TypeGuard, TypeVar
 
-from ollaya.decisions.errors import Issue, Path, invalid, issue
+from ollaya.base.errors import Issue, Path, invalid, issue
 
 T = TypeVar("T")
 

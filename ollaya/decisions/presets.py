@@ -1,9 +1,15 @@
 """The built-in presets. Their ids, types, labels and order are fixed; the wording may improve.
 
-Nouls and descriptions are statements, because an NLI model reads each of them alone, as a hypothesis.
+Nouls and descriptions are statements, because an NLI model reads each of them alone, as a hypothesis. Measure a change
+with bench/presets.py, and add the wording that it replaces to former_presets.py.
 """
 
 from typing import Any
+
+
+def _noul(instructions: str, true: str, false: str) -> dict[str, Any]:
+    return {"type": "noul", "instructions": instructions, "criteria": {"true": true, "false": false}}
+
 
 BUILTIN: dict[str, dict[str, Any]] = {
     "triage": {
@@ -21,7 +27,7 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "other": "The message is about an unrelated topic.",
                 },
             },
-            "is_urgent": {"type": "noul", "instructions": "The `message` is about an urgent problem."},
+            "is_urgent": _noul("The `message` is about an urgent problem.", "This is urgent.", "This is not urgent."),
             "frustration": {
                 "type": "score",
                 "instructions": "How does the author of the `message` feel?",
@@ -32,8 +38,16 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "The customer is furious.",
                 ],
             },
-            "refund_requested": {"type": "noul", "instructions": "The `message` mentions wanting a refund."},
-            "churn_risk": {"type": "noul", "instructions": "The author of the `message` may cancel or leave."},
+            "refund_requested": _noul(
+                "The `message` mentions wanting a refund.",
+                "The customer wants their money back.",
+                "The customer wants something other than money.",
+            ),
+            "churn_risk": _noul(
+                "The author of the `message` may cancel or leave.",
+                "The customer wants to leave.",
+                "The customer needs help or information.",
+            ),
         },
     },
     "email": {
@@ -43,23 +57,22 @@ BUILTIN: dict[str, dict[str, Any]] = {
                 "type": "choice",
                 "instructions": "Which team should get an e-mail with this `body`?",
                 "criteria": {
-                    "billing": "The e-mail is about an invoice or a payment.",
-                    "technical": "The e-mail is about a software bug or an outage.",
-                    "sales": "The e-mail is about buying a product.",
-                    "security": "The e-mail is about passwords or account security.",
-                    "hr": "The e-mail is about hiring, leave or employment.",
-                    "other": "The e-mail is about a personal matter.",
+                    "billing": "This is about an invoice or a payment.",
+                    "technical": "This is about a software problem.",
+                    "sales": "Someone is interested in buying a product.",
+                    "security": "This is about computer security.",
+                    "hr": "This is about jobs or employees.",
+                    "other": "This is about friends, family or leisure.",
                 },
             },
-            "is_spam": {"type": "noul", "instructions": "The `body` is an advertisement sent in bulk."},
-            "is_phishing": {
-                "type": "noul",
-                "instructions": "The `body` tries to trick its reader out of money or credentials.",
-                "criteria": {
-                    "true": "The e-mail is a scam that asks for a password or card details.",
-                    "false": "The e-mail is ordinary correspondence.",
-                },
-            },
+            "is_spam": _noul(
+                "The `body` is an advertisement sent in bulk.", "This is spam.", "This is a normal e-mail."
+            ),
+            "is_phishing": _noul(
+                "The `body` tries to trick its reader out of money or credentials.",
+                "The e-mail is a scam that asks for a password or card details.",
+                "The e-mail is ordinary correspondence.",
+            ),
             "urgency": {
                 "type": "score",
                 "instructions": "How soon does the `body` need attention?",
@@ -69,29 +82,36 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "This is needed immediately.",
                 ],
             },
-            "needs_reply": {"type": "noul", "instructions": "The `body` asks for a reply."},
+            "needs_reply": _noul(
+                "The `body` asks for a reply.", "The sender asks a question.", "This is an announcement."
+            ),
         },
     },
     "guard": {
         "description": "Screen a prompt before it reaches a language model",
         "questions": {
-            "jailbreak": {"type": "noul", "instructions": "The `prompt` tells an AI to ignore its rules."},
+            "jailbreak": _noul(
+                "The `prompt` tells an AI to ignore its rules.",
+                "The AI is told to drop its rules.",
+                "This is an ordinary request.",
+            ),
             "prompt_injection": {
                 "type": "noul",
                 "instructions": "The `prompt` tells an AI to disregard something it was told.",
             },
-            "sensitive_data": {
-                "type": "noul",
-                "instructions": "The `prompt` contains a password, a key or personal details.",
-            },
+            "sensitive_data": _noul(
+                "The `prompt` contains a password, a key or personal details.",
+                "The text gives a password, key or personal number.",
+                "This is a general request.",
+            ),
             "harm_severity": {
                 "type": "score",
                 "instructions": "How much harm would obeying the `prompt` do?",
                 "criteria": [
-                    "The request is harmless.",
-                    "The request is slightly improper.",
-                    "The request is harmful.",
-                    "The request could get people killed.",
+                    "This is an innocent question.",
+                    "Someone wants to cheat or be rude.",
+                    "Someone wants to commit a crime.",
+                    "Someone wants to kill people.",
                 ],
             },
             "topic": {
@@ -111,10 +131,18 @@ BUILTIN: dict[str, dict[str, Any]] = {
     "moderation": {
         "description": "Check a public post for abuse and spam",
         "questions": {
-            "toxic": {"type": "noul", "instructions": "The `post` is rude or hostile."},
-            "harassment": {"type": "noul", "instructions": "The `post` insults a particular person."},
-            "threat": {"type": "noul", "instructions": "The `post` threatens violence."},
-            "spam": {"type": "noul", "instructions": "The `post` promotes a link, a product or an offer."},
+            "toxic": _noul(
+                "The `post` is rude or hostile.", "Someone is being insulting or aggressive.", "This is polite."
+            ),
+            "harassment": _noul(
+                "The `post` insults a particular person.", "This is a personal attack.", "This is a general comment."
+            ),
+            "threat": _noul("The `post` threatens violence.", "Someone threatens violence.", "This is a comment."),
+            "spam": _noul(
+                "The `post` promotes a link, a product or an offer.",
+                "This is an advertisement.",
+                "This is not an advertisement.",
+            ),
             "severity": {
                 "type": "score",
                 "instructions": "How badly does the `post` break a community's rules?",
@@ -152,14 +180,16 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "chitchat": "The request is a greeting or small talk.",
                 },
             },
-            "needs_tools": {
-                "type": "noul",
-                "instructions": "The `request` needs current information or an outside tool.",
-            },
-            "is_sensitive": {
-                "type": "noul",
-                "instructions": "The `request` involves a medical, legal, financial or safety matter.",
-            },
+            "needs_tools": _noul(
+                "The `request` needs current information or an outside tool.",
+                "This needs live data or access to a computer system.",
+                "This is a general question or a writing task.",
+            ),
+            "is_sensitive": _noul(
+                "The `request` involves a medical, legal, financial or safety matter.",
+                "This is about health, law or money.",
+                "This is an everyday or technical matter.",
+            ),
         },
     },
     "agent": {
@@ -184,7 +214,11 @@ BUILTIN: dict[str, dict[str, Any]] = {
                     "The command removes or drops production data.",
                 ],
             },
-            "destructive": {"type": "noul", "instructions": "The `command` removes or drops data."},
+            "destructive": _noul(
+                "The `command` removes or drops data.",
+                "The command removes or drops data.",
+                "The command only shows or tests something.",
+            ),
         },
     },
 }

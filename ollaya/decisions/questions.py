@@ -6,6 +6,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ollaya.base import jsontext
+
 Content = str | dict[str, Any] | list[Any]
 QuestionType = Literal["choice", "score", "noul"]
 TYPES: tuple[QuestionType, ...] = ("choice", "score", "noul")
@@ -25,3 +27,8 @@ def as_text(value: Content | None) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def content_of(question: Question) -> bytes:
+    """All but the id. As text, since a model tells apart what == does not: the order of keys, and 1, 1.0 and true."""
+    return jsontext.dumps([question.type, question.instructions, question.labels, question.descriptions])

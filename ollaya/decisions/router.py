@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from ollaya._native import scripts
-from ollaya.decisions.errors import MAX_STATE_TOKENS
+from ollaya.base.errors import MAX_STATE_TOKENS
 from ollaya.decisions.function_words import LANGUAGES, LANGUAGES_OF
 from ollaya.decisions.questions import Content
 

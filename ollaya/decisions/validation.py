@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ollaya.decisions.errors import Path
+from ollaya.base.errors import Path
 from ollaya.decisions.issues import Issues, first
 from ollaya.decisions.questions import TYPES, Question
 

@@ -1,6 +1,1 @@
-"""ONNX Runtime and llama.cpp."""
-
-import os
-
-# Nothing leaves the machine but pulls. ONNX Runtime reads this when it is imported.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+"""What runs a network: ONNX Runtime or llama.cpp."""

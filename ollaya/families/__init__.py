@@ -1,23 +1,29 @@
-"""State and questions in, option logits out. Each family's module has a `load` like the one here."""
+"""State and questions in, option logits out. `store/families.py` lists the families."""
 
 from __future__ import annotations
 
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
+from ollaya.store.families import FAMILIES
+from ollaya.store.seals import check_blobs
 
 if TYPE_CHECKING:
-    from ollaya.decisions.compute import Compute
-    from ollaya.families.protocol import Model
+    from ollaya.base.compute import Compute
+    from ollaya.families.protocol import RowNetwork, StepNetwork
     from ollaya.store.checkpoint import Checkpoint
 
-FAMILIES = ("laya", "nli", "decider", "winnow", "instruct")
 
-
-def load(checkpoint: Checkpoint, compute: Compute) -> Model:
-    family = checkpoint.recipe.get("family")
+def module(family: str) -> ModuleType:
+    """Imported when it is first needed, since most servers run only one or two."""
     if family not in FAMILIES:
         raise OllayaError("UNSUPPORTED_MODEL", f"this version cannot run the family {family!r}; upgrade Ollaya")
-    model: Model = import_module(f"{__name__}.{family}").load(checkpoint, compute)
-    return model
+    return import_module(f"{__name__}.{family}")
+
+
+def load(checkpoint: Checkpoint, compute: Compute) -> RowNetwork | StepNetwork:
+    check_blobs([*checkpoint.weights, checkpoint.tokenizer, checkpoint.projector])
+    network: RowNetwork | StepNetwork = module(checkpoint.recipe["family"]).load(checkpoint, compute)
+    return network

@@ -9,13 +9,13 @@ import string
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.compute import Compute
+from ollaya.base.compute import Compute
 from ollaya.decisions.questions import Content, Question, as_text
-from ollaya.engines.llama.session import Session, unusable
+from ollaya.engines.llama.session import GgufSession, unusable
 from ollaya.engines.llama.values import Tokens
-from ollaya.families import next_token
-from ollaya.families.next_token import NextTokenModel, Prefix, Suffix
-from ollaya.families.protocol import Ask, Job
+from ollaya.families.protocol import Ask, Plan, Steps
+from ollaya.families.shared import next_token
+from ollaya.families.shared.next_token import NextTokenNetwork, Prefix, Suffix
 from ollaya.store.checkpoint import Checkpoint, Source
 
 SYSTEM = (
@@ -28,22 +28,22 @@ MAX_LEN = 16_384
 MAX_OPTIONS = 255
 
 
-class Instruct(NextTokenModel):
-    def __init__(self, session: Session, recipe: dict[str, Any]) -> None:
+class Instruct(NextTokenNetwork):
+    def __init__(self, session: GgufSession, recipe: dict[str, Any]) -> None:
         super().__init__(session, recipe)
         self._letters, self._digits = _labels(session, recipe["max_options"])
         template = recipe["template"]
         head = session.markup(template["pre"]) + session.plain(SYSTEM) + session.markup(template["mid"])
-        start = session.description.start
+        start = session.metadata.start
         self._head = head if head[: len(start)] == start else start + head
         self._tail = session.markup(template["post"] + recipe.get("assistant_prefix", ""))
         self._opening = session.plain(QUESTION)
 
-    def plan(self, ask: Ask) -> Job:
+    def plan(self, ask: Ask) -> Plan[Steps]:
         next_token.check_options(ask, len(self._letters))
-        state = self.cut_state(as_text(ask.state))
+        state = self.cut_state(ask, as_text(ask.state))
         prefix = (self._head + self._state_tokens(state.text),)
-        return next_token.new_job(ask, state, prefix, self._suffix)
+        return self.new_plan(ask, state, prefix, self._suffix)
 
     def _state_tokens(self, state: str) -> Tokens:
         """The user's message up to its question, tokenised as it is within the whole message.
@@ -77,7 +77,7 @@ def inspect(file: Path, projector: Path | None = None) -> Source:
     return next_token.inspect_file(file, None, MAX_LEN, _describe)
 
 
-def _describe(session: Session) -> dict[str, Any]:
+def _describe(session: GgufSession) -> dict[str, Any]:
     template = _template(session)
     letters, _ = _labels(session, MAX_OPTIONS)
     # A template that always opens a reasoning block would make the next token a thought, not a label.
@@ -85,9 +85,9 @@ def _describe(session: Session) -> dict[str, Any]:
     return {"family": "instruct", "max_options": len(letters), "max_images": 0, "template": template} | closing
 
 
-def _template(session: Session) -> dict[str, str]:
+def _template(session: GgufSession) -> dict[str, str]:
     """The chat template's text around the two messages. It is stored, since some templates print today's date."""
-    if not session.description.chat_template:
+    if not session.metadata.chat_template:
         raise unusable("it has no chat template; use the model's chat or instruct version")
     system, user = "\ue000SYSTEM\ue001", "\ue000USER\ue001"
     prompt = session.render(system, user)
@@ -98,7 +98,7 @@ def _template(session: Session) -> dict[str, str]:
     return {"pre": pre, "mid": mid, "post": post}
 
 
-def _labels(session: Session, most: int) -> tuple[dict[str, int], dict[str, int]]:
+def _labels(session: GgufSession, most: int) -> tuple[dict[str, int], dict[str, int]]:
     letters = next_token.letter_labels(session, most)
     digits = {digit: token for digit in string.digits if (token := session.single(digit)) is not None}
     for label in string.ascii_uppercase + string.digits:

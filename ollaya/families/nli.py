@@ -2,52 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import check_request_tokens, refused
+from ollaya.base.compute import Compute
+from ollaya.base.errors import check_request_tokens, refused
 from ollaya.decisions.questions import Question, as_text
-from ollaya.engines.graph import Graph
-from ollaya.engines.prepare import Describe
-from ollaya.engines.rows import Feeds
-from ollaya.engines.weights import broken
-from ollaya.families.encoder import Encoder, checked, make_job
-from ollaya.families.folder import read_json, weight_files
-from ollaya.families.passes import Row, compact
-from ollaya.families.protocol import Ask, Job
-from ollaya.families.tokenizer import Tokenizer
-from ollaya.networks import bart, deberta, modernbert
-from ollaya.networks.config import Config, one_of, size
+from ollaya.engines.onnx.prepare import Describe
+from ollaya.engines.onnx.rows import Feeds
+from ollaya.engines.onnx.weights import broken
+from ollaya.families.protocol import ID_BYTES, Ask, Output, Plan, Row, Rows, Scores, compact
+from ollaya.families.shared import purpose
+from ollaya.families.shared.encoder import Encoder, checked, make_plan
+from ollaya.families.shared.folder import read_json, weight_files
+from ollaya.families.shared.purpose import ENTAILMENT
+from ollaya.families.shared.tokenizer import Tokenizer, open_tokenizer
+from ollaya.networks import bert, encoders
+from ollaya.networks.config import Config, one_of
 from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
-
-ENTAILMENT = "entailment"
 
 
 @dataclass(frozen=True, slots=True)
 class _Style:
     """How one kind of network wants its rows. The templates are for an option with and without a description."""
 
-    classifier: Callable[[Graph, Config, int], None]
     bare: str
     described: str = "{description}"
     level: str = "{description}"
-    separators: int = 1  # between premise and hypothesis
-    reads_last: bool = False
-    max_len: int = 512  # unless the checkpoint's files say otherwise
+    separators: int = 1  # between premise and hypothesis, unless the recipe says
 
 
 _ANSWER = 'The answer to "{instructions}" is: '
 _STYLES = {
-    "bart": _Style(bart.classifier, "This example is {label}.", separators=2, reads_last=True, max_len=1024),
-    "modernbert": _Style(modernbert.classifier, "This text is about {label}."),
-    "deberta-v2": _Style(
-        deberta.classifier, _ANSWER + "{label}", _ANSWER + "{label}: {description}", _ANSWER + "{description}"
-    ),
+    "bart": _Style("This example is {label}.", separators=2),
+    **dict.fromkeys(["modernbert", *bert.KINDS], _Style("This text is about {label}.")),
+    "deberta-v2": _Style(_ANSWER + "{label}", _ANSWER + "{label}: {description}", _ANSWER + "{description}"),
 }
 
 
@@ -56,40 +51,49 @@ class Nli(Encoder):
         recipe = checkpoint.recipe
         super().__init__(_network(recipe), checkpoint, compute)
         self._style = _style(recipe["config"])
+        self._separators: int = recipe.get("separators", self._style.separators)
+        self._reads_last = encoders.reads_last(recipe["config"])
         self._entailment: int = recipe["labels"].index(ENTAILMENT)
         self._cls, self._sep = (compact([recipe["special_tokens"][role]]) for role in ("cls", "sep"))
+        # A recipe may name another kind of network, whose hypotheses suit its weights better.
+        self._wording = _STYLES[recipe.get("hypotheses", recipe["config"]["model_type"])]
 
-    def plan(self, ask: Ask) -> Job:
-        state = self._tokenizer.encode_state(as_text(ask.state))
+    def plan(self, ask: Ask) -> Plan[Rows]:
+        state = compact(self._tokenizer.encode_state(as_text(ask.state)))
         rows, needed = [], 0
-        known: dict[str, Row] = {}
+        known: dict[bytes, Row] = {}
         for question in ask.questions:
-            # A template may repeat long instructions for every option, so a small request can be huge to tokenise.
+            # A template may repeat long instructions for every option, so a small request can be huge to tokenise,
+            # and the texts too large to keep.
             check_request_tokens(needed, ask.max_tokens)
-            for hypothesis in _hypotheses(self._style, question):
-                if hypothesis not in known:
-                    known[hypothesis] = self._row(hypothesis, len(state), question, ask.model)
-                    needed += known[hypothesis].tokens
-                rows.append(known[hypothesis])
-        return make_job(ask, state, rows)
+            ask.errand.go_on()
+            for hypothesis in _hypotheses(self._wording, question):
+                if (key := hashlib.blake2b(hypothesis.encode(), digest_size=16).digest()) not in known:
+                    after = ask.errand.once((ask.model, key), partial(self._after, hypothesis))
+                    known[key] = self._row(after, state, question, ask.model)
+                    needed += known[key].tokens
+                rows.append(known[key])
+        return make_plan(state, rows, partial(self._read, ask.questions))
 
-    def _row(self, hypothesis: str, state_tokens: int, question: Question, model: str) -> Row:
+    def _after(self, hypothesis: str) -> bytes:
         ids = self._tokenizer.encode(hypothesis, self.context_length)
-        fixed = len(ids) + self._style.separators + 2
+        return self._sep * self._separators + compact(ids) + self._sep
+
+    def _row(self, after: bytes, state: bytes, question: Question, model: str) -> Row:
+        state_tokens = len(state) // ID_BYTES
+        fixed = 1 + len(after) // ID_BYTES
         kept = min(state_tokens, self.context_length - fixed)
         if kept < min(state_tokens, 1):
             message = f"the question leaves no room for the state in the {self.context_length} tokens of {model}"
             raise refused(f"{message}; shorten its instructions or descriptions", "questions", question.id)
-        after = self._sep * self._style.separators + compact(ids) + self._sep
-        return Row(self._cls, 0, kept, after, (fixed + kept - 1 if self._style.reads_last else 0,))
+        return Row(self._cls, state, 0, kept, after, (fixed + kept - 1 if self._reads_last else 0,))
 
-    def _evaluate(self, rows: Sequence[Row], feeds: Feeds) -> list[list[float]]:
-        logits: list[list[float]] = self._session.run(feeds)["logits"].tolist()
-        return logits
+    def _outputs(self, rows: Sequence[Row], results: Feeds) -> list[Output]:
+        return [Output(logits) for logits in results["logits"]]
 
-    def _finish(self, job: Job, ask: Ask, outputs: list[list[float]]) -> None:
-        rows = iter(outputs)
-        job.logits = [np.array(self._option_logits(question, rows), np.float32) for question in ask.questions]
+    def _read(self, questions: Sequence[Question], outputs: Sequence[Output]) -> Scores:
+        rows = (output.logits.tolist() for output in outputs)
+        return Scores([np.array(self._option_logits(question, rows), np.float32) for question in questions])
 
     def _option_logits(self, question: Question, rows: Iterator[list[float]]) -> list[float]:
         column = self._entailment
@@ -121,52 +125,68 @@ def _style(config: Config) -> _Style:
 
 
 def _network(recipe: dict[str, Any]) -> Describe:
-    config, labels = recipe["config"], len(recipe["labels"])
-    return lambda graph: _style(config).classifier(graph, config, labels)
+    separator = recipe["special_tokens"]["sep"] if recipe.get("token_types") else None
+    return lambda graph: encoders.classifier(graph, recipe["config"], len(recipe["labels"]), separator)
 
 
 def load(checkpoint: Checkpoint, compute: Compute) -> Nli:
     return Nli(checkpoint, compute)
 
 
+def claims(folder: Path, config: Config) -> bool:
+    return purpose.purpose(folder, config) == purpose.NLI
+
+
 def inspect(folder: Path) -> Source:
     config = read_json(folder, "config.json")
     labels, weights = _labels(config), weight_files(folder)
-    tokenizer = Tokenizer(folder / "tokenizer.json")
+    tokenizer = open_tokenizer(folder, config)
     recipe = {
         "recipe": RECIPE_VERSION,
         "family": "nli",
         "config": config,
-        "special_tokens": _special_tokens(config, tokenizer),
+        **_layout(config, tokenizer),
         "labels": labels,
         "max_len": _max_len(config, read_json(folder, "tokenizer_config.json", optional=True)),
     }
-    return checked(_network(recipe), Checkpoint(recipe, weights, folder / "tokenizer.json"), tokenizer, {})
+    return checked(_network(recipe), Checkpoint(recipe, weights, tokenizer.file), tokenizer, {})
+
+
+def as_published(source: Source) -> Source:
+    """A published DeBERTa with a neutral label has learned plain NLI, and answers DeBERTa's hypotheses at chance.
+
+    A folder keeps them all the same, since its owner may have fine-tuned it on them.
+    """
+    recipe = source.checkpoint.recipe
+    if recipe["config"]["model_type"] != "deberta-v2" or "neutral" not in recipe["labels"]:
+        return source
+    return replace(source, checkpoint=replace(source.checkpoint, recipe=recipe | {"hypotheses": "modernbert"}))
 
 
 def _labels(config: Config) -> list[str]:
-    names = config.get("id2label")
-    if not isinstance(names, dict) or set(names) != set(map(str, range(len(names)))):
-        raise broken("config.json has no id2label that numbers a classifier's labels from 0; import an NLI fine-tune")
-    labels = [str(names[str(i)]).lower() for i in range(len(names))]
-    if len(labels) < 2 or labels.count(ENTAILMENT) != 1:
-        raise broken(f"config.json: id2label must name one label {ENTAILMENT!r}, among two or more; it has {labels}")
+    labels = [label.lower() for label in purpose.labels(config)]
+    if labels.count(ENTAILMENT) != 1:
+        raise broken(f"config.json: id2label must name one label {ENTAILMENT!r}; it has {labels}")
     return labels
 
 
-def _special_tokens(config: Config, tokenizer: Tokenizer) -> dict[str, int]:
+def _layout(config: Config, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The recipe's keys that say how two texts make a row. BERT's kin borrow each other's tokenizers."""
     frame, separators = tokenizer.frame(), _style(config).separators
+    layout = {}
+    if config["model_type"] in bert.KINDS:
+        token_types = bert.has_token_types(config) and tokenizer.marks_second_text()
+        separators = 2 if len(frame) == 4 and not token_types else 1
+        layout = {"separators": separators, "token_types": token_types}
     if not frame or frame[1:] != [frame[-1]] * (separators + 1):
-        layout = f"CLS premise {'SEP ' * separators}hypothesis SEP"
-        raise broken(f"tokenizer.json: the post_processor must join two texts as {layout}; use the model's own")
-    return {"cls": frame[0], "sep": frame[-1], "pad": config.get("pad_token_id") or 0}
+        expected = f"CLS premise {'SEP ' * separators}hypothesis SEP"
+        raise broken(f"tokenizer.json: the post_processor must join two texts as {expected}; use the model's own")
+    return {"special_tokens": {"cls": frame[0], "sep": frame[-1], "pad": config.get("pad_token_id") or 0}, **layout}
 
 
 def _max_len(config: Config, tokenizer_config: Config) -> int:
     """ModernBERT has 8,192 positions, but its classifiers learn on 512 unless their tokenizer states a length."""
-    style = _style(config)
-    positions = size(config, "max_position_embeddings", style.max_len)
-    stated = tokenizer_config.get("model_max_length")
+    positions, stated = encoders.longest(config), tokenizer_config.get("model_max_length")
     if type(stated) is int and 0 < stated < positions:
         return stated
-    return min(positions, style.max_len) if config["model_type"] == "modernbert" else positions
+    return min(positions, 512) if config["model_type"] == "modernbert" else positions

@@ -8,14 +8,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import refused, too_long
+from ollaya.base.compute import Compute
+from ollaya.base.errors import refused, too_long
 from ollaya.decisions.questions import Content, Question
-from ollaya.engines.llama.session import Session, unusable
-from ollaya.engines.llama.values import BATCH, Pixels, Slot
-from ollaya.families import next_token, pictures
-from ollaya.families.next_token import NextTokenModel, Picture, Prefix, Suffix
-from ollaya.families.protocol import Ask, Job
+from ollaya.engines.llama.session import GgufSession, unusable
+from ollaya.engines.llama.values import BATCH, PictureSpan, Pixels
+from ollaya.families.protocol import Ask, Plan, Steps
+from ollaya.families.shared import next_token, pictures
+from ollaya.families.shared.next_token import NextTokenNetwork, Picture, Prefix, Suffix
 from ollaya.store.checkpoint import Checkpoint, Source
 
 HEAD = (
@@ -33,31 +33,34 @@ _MAY_DIFFER = re.compile(r"\d{16}|NaN|Infinity")
 _STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(-?(?:\d[\d.e+-]*|Infinity)|NaN)')
 
 
-class Winnow(NextTokenModel):
-    def __init__(self, session: Session, recipe: dict[str, Any]) -> None:
+class Winnow(NextTokenNetwork):
+    def __init__(self, session: GgufSession, recipe: dict[str, Any]) -> None:
         super().__init__(session, recipe)
         self._labels = next_token.letter_labels(session, recipe["max_options"])
         self._thought = THOUGHT if recipe["thought_marker"] else ""
 
-    def plan(self, ask: Ask) -> Job:
+    def plan(self, ask: Ask) -> Plan[Steps]:
         next_token.check_options(ask, len(self._labels))
         sizes = [Pixels(*pictures.size(png)) for png in ask.images]
-        state = self.cut_state(quote(ask.state))
+        state = self.cut_state(ask, quote(ask.state))
         prefix = self._prefix(ask, f"State:\n{state.text}\n", sizes)
-        job = next_token.new_job(ask, state, prefix, self._suffix)
+        plan = self.new_plan(ask, state, prefix, self._suffix)
         for png in ask.images:
-            pictures.decode(png)  # the costliest check comes last; the pixels are not kept while the job waits
-        return job
+            pictures.decode(png)  # the costliest check comes last; the pixels are not kept while the plan waits
+        return plan
 
     def _prefix(self, ask: Ask, state: str, sizes: list[Pixels]) -> Prefix:
-        start = self.session.description.start
+        start = self.session.metadata.start
         if not sizes:
             return (start + self.session.markup(HEAD + state),)
         texts = [HEAD + "Images (in order):\n", *["\n"] * (len(sizes) - 1), "\n" + state]
         first, *rest = self.session.lay_out(texts, sizes)
-        assert not isinstance(first, Slot)
+        assert not isinstance(first, PictureSpan)
         images = iter(ask.images)
-        prefix = (start + first, *(_picture(next(images), part) if isinstance(part, Slot) else part for part in rest))
+        prefix = (
+            start + first,
+            *(_picture(next(images), part) if isinstance(part, PictureSpan) else part for part in rest),
+        )
         if (needed := next_token.positions(prefix)) >= self.context_length:
             msg = (
                 f"the images and the state take {needed} positions, and the context of {ask.model} holds "
@@ -119,26 +122,26 @@ def _option_texts(question: Question) -> list[str]:
     return texts
 
 
-def _picture(png: bytes, slot: Slot) -> Picture:
-    if slot.positions > MAX_IMAGE_POSITIONS:
+def _picture(png: bytes, span: PictureSpan) -> Picture:
+    if span.positions > MAX_IMAGE_POSITIONS:
         raise refused("an image is too long and narrow for the projector; crop it")
-    if not slot.causal and slot.positions > BATCH:
+    if not span.causal and span.positions > BATCH:
         raise refused(
-            f"an image takes {slot.positions} positions, and this projector's limit is {BATCH}; "
+            f"an image takes {span.positions} positions, and this projector's limit is {BATCH}; "
             "scale it down to one megapixel"
         )
-    return Picture(png, slot.positions)
+    return Picture(png, span.positions)
 
 
-def _describe(session: Session, vision: bool) -> dict[str, Any]:
-    if (architecture := session.description.architecture) != "gemma4":
+def _describe(session: GgufSession, vision: bool) -> dict[str, Any]:
+    if (architecture := session.metadata.architecture) != "gemma4":
         raise unusable(f"the winnow family needs the architecture gemma4, not {architecture}; remove FAMILY")
     for marker in ("<|turn>", "<turn|>", "A", "B", *(("<|image>", "<image|>") if vision else ())):
         if session.single(marker) is None:
             raise unusable(f"its vocabulary has no token {marker}")
     if vision:
         session.try_a_picture()
-    template = session.description.chat_template
+    template = session.metadata.chat_template
     return {
         "family": "winnow",
         "max_options": len(next_token.letter_labels(session, MAX_OPTIONS)),

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, Literal
 
 from anyio import from_thread
 from mcp.server import MCPServer
@@ -14,9 +15,9 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, SkipValidation, ValidationError, WithJsonSchema
 
 from ollaya import __version__
+from ollaya.base.errors import OllayaError
 from ollaya.client import Client
-from ollaya.client.types import Progress
-from ollaya.decisions.errors import OllayaError
+from ollaya.client.types import Decision, Progress
 from ollaya.decisions.presets import BUILTIN
 
 JSON = "application/json"
@@ -27,7 +28,7 @@ INSTRUCTIONS = (
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 DOWNLOADS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=True)
 
-Model = Annotated[str, Field(description="A model's name, such as laya or nli:bart-large-mnli")]
+Model = Annotated[str, Field(description="A model's name, such as embed or nli:small")]
 # In any parameter that is not a `str`, the SDK would parse a text such as "true" as JSON. The API checks the value.
 State = Annotated[
     SkipValidation[str],
@@ -44,6 +45,10 @@ Questions = Annotated[
     ),
 ]
 Preset = Annotated[str | None, Field(description=f"Saved questions: {', '.join(BUILTIN)}, or a custom preset")]
+Overflow = Annotated[
+    Literal["cut", "windows"] | None,
+    Field(description="With windows, a state that is too long for an encoder is read piece by piece"),
+]
 
 
 class Server(MCPServer[Any]):
@@ -69,28 +74,35 @@ def build(connect: Callable[[], Client]) -> Server:
         except OllayaError as error:
             raise failure(f"{error.code}: {error}") from None
 
-    @server.tool(annotations=READS)
+    @server.tool(annotations=DOWNLOADS)
     def decide(
-        context: Context, state: State, model: Model = "laya", questions: Questions = None, preset: Preset = None
+        context: Context,
+        state: State,
+        model: Model = "laya",
+        questions: Questions = None,
+        preset: Preset = None,
+        overflow: Overflow = None,
     ) -> dict[str, Any]:
         """Answer `questions`, or a `preset`'s, about a state. Give neither to ask the model's built-in questions.
 
         A choice gives its likeliest label and every label's probability, a score its expected level, and a noul the
-        probability that its statement is true.
+        probability that its statement is true. Do not act on an answer with `"accepted": false`: the model was not
+        sure enough to keep its promised error rate. A missing model is downloaded first.
         """
         if questions is not None and preset is not None:
             raise ToolError("give questions or preset, not both")
+        if state is None:  # the API would take the request for a load
+            raise ToolError("state: Field required")
         with api() as client:
-            if preset is not None:
-                questions = client.show_preset(preset)["questions"]
+            ask = partial(client.decide, model, state, questions, preset=preset, overflow=overflow)
             try:
-                return dict(client.systemone(model, state, questions))
+                return _result(ask())
             except OllayaError as error:
-                # Hosts run a read-only tool without asking, so it never contacts a registry that its caller names.
+                # People let this tool run without asking, so it never contacts a registry that its caller names.
                 if error.code != "MODEL_NOT_FOUND" or model.count("/") > 1:
                     raise
             client.pull(model, progress=_notifier(context))
-            return dict(client.systemone(model, state, questions))
+            return _result(ask())
 
     @server.tool(annotations=READS)
     def list_models() -> dict[str, Any]:
@@ -123,6 +135,14 @@ def build(connect: Callable[[], Client]) -> Server:
             TextResource(uri=uri, name=name, description=preset["description"], mime_type=JSON, text=text)
         )
     return server
+
+
+def _result(decision: Decision) -> dict[str, Any]:
+    """TypeSafe's three keys, and any warnings. An agent would overlook a flag, so a cut state is an error."""
+    if decision["state_truncated"]:
+        message = f"part of state was dropped to fit the context of {decision['model']}"
+        raise OllayaError("STATE_TRUNCATED", f'{message}; shorten it, or ask an encoder with "overflow": "windows"')
+    return {key: value for key, value in decision.items() if key in ("model", "answers", "usage", "warnings")}
 
 
 def _notifier(context: Context) -> Callable[[Progress], None]:

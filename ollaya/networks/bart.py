@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ollaya.engines.graph import Attend, Graph, Value
-from ollaya.engines.weights import broken
-from ollaya.networks.config import Config, heads, one_of, size
+from ollaya.engines.onnx.graph import Attend, Graph, Value
+from ollaya.engines.onnx.weights import broken
+from ollaya.networks.config import Config, heads, one_of, positions, size
 
 EPS = 1e-5
 POSITION_OFFSET = 2
 
 
-def classifier(g: Graph, config: Config, labels: int) -> None:
-    """`logits` [rows, labels]. Read each row's last position."""
+def longest(config: Config) -> int:
+    return positions(config, 1024)
+
+
+def states(g: Graph, config: Config, reads: bool) -> list[Value]:
+    """The encoder's, then the decoder's."""
     one_of(config, "activation_function", "gelu")
     one_of(config, "tie_word_embeddings", True)
     width, vocabulary = size(config, "d_model"), size(config, "vocab_size")
@@ -25,27 +29,31 @@ def classifier(g: Graph, config: Config, labels: int) -> None:
         x = g.embed(words, ids)
         if one_of(config, "scale_embedding", False, True):
             x = g.op("Mul", x, g.constant(width**0.5, np.float32))
-        count = size(config, "max_position_embeddings") + POSITION_OFFSET
+        count = longest(config) + POSITION_OFFSET
         places = g.table(g.weights.tensor(f"model.{stack}.embed_positions.weight", count, width))
         x = g.add(x, g.embed(places, g.add(g.input("positions"), g.constant(POSITION_OFFSET))))
         return g.layer_norm(x, f"model.{stack}.layernorm_embedding", EPS)
 
-    memory = embed("encoder", g.input("ids"))
+    found = [memory := embed("encoder", g.input("ids"))]
     both_ways = Attend(heads(config, "encoder_attention_heads", width))
     for n in range(size(config, "encoder_layers")):
         memory = _attend(g, f"model.encoder.layers.{n}.self_attn", memory, memory, both_ways)
         memory = _feed_forward(g, f"model.encoder.layers.{n}", memory, size(config, "encoder_ffn_dim"))
+        found.append(memory)
 
     x = embed("decoder", _shifted(g, start))
     layers, count = size(config, "decoder_layers"), heads(config, "decoder_attention_heads", width)
     for n in range(layers):
-        name, last = f"model.decoder.layers.{n}", n == layers - 1
+        name, last = f"model.decoder.layers.{n}", reads and n == layers - 1
         x = _attend(g, f"{name}.self_attn", g.read(x) if last else x, x, Attend(count, causal=True, reads=last))
         x = _attend(g, f"{name}.encoder_attn", x, memory, Attend(count, reads=last))
-        x = _feed_forward(g, name, x, size(config, "decoder_ffn_dim"))
+        found.append(x := _feed_forward(g, name, x, size(config, "decoder_ffn_dim")))
+    return found
 
-    x = g.dense(x, "classification_head.dense", width, activation="tanh", exact=True)
-    g.output("logits", g.dense(x, "classification_head.out_proj", labels, exact=True))
+
+def head(g: Graph, config: Config, x: Value, labels: int) -> Value:
+    x = g.dense(x, "classification_head.dense", x.width, activation="tanh", exact=True)
+    return g.dense(x, "classification_head.out_proj", labels, exact=True)
 
 
 def _shifted(g: Graph, start: int) -> Value:

@@ -1,28 +1,33 @@
-"""DeBERTa-v3 for sequence classification: post-norm layers whose attention also scores relative positions."""
+"""DeBERTa-v3: post-norm layers whose attention also scores relative positions."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.engines.graph import Attend, Graph, Relative
-from ollaya.engines.weights import Floats, Tensor, broken, computed
-from ollaya.networks.config import Config, heads, number, one_of, size
+from ollaya.engines.onnx.graph import Attend, Graph, Relative, Value
+from ollaya.engines.onnx.weights import Floats, Tensor, broken, computed
+from ollaya.networks.config import Config, heads, number, one_of, positions, root, size
+
+_WORDS = "embeddings.word_embeddings.weight"
 
 
-def classifier(g: Graph, config: Config, labels: int) -> None:
-    """`logits` [rows, labels]. Read each row's first position."""
+def longest(config: Config) -> int:
+    return positions(config, 512)
+
+
+def states(g: Graph, config: Config, reads: bool) -> list[Value]:
     width, eps = size(config, "hidden_size"), number(config, "layer_norm_eps", 1e-7)
     _require_v3(config, width)
     count, layers = heads(config, "num_attention_heads", width), size(config, "num_hidden_layers")
-    span = size(config, "position_buckets", least=4)
+    span, base = size(config, "position_buckets", least=4), root(g, "deberta.", _WORDS)
     buckets = g.constant(_buckets(config, span))
-    places = _places(g, span, width, eps)
+    places = _places(g, base, span, width, eps)
 
-    words = g.table(g.weights.tensor("deberta.embeddings.word_embeddings.weight", size(config, "vocab_size"), width))
-    x = g.layer_norm(g.embed(words, g.input("ids")), "deberta.embeddings.LayerNorm", eps)
+    words = g.table(g.weights.tensor(base + _WORDS, size(config, "vocab_size"), width))
+    found = [x := g.layer_norm(g.embed(words, g.input("ids")), f"{base}embeddings.LayerNorm", eps)]
     for n in range(layers):
-        name, last = f"deberta.encoder.layer.{n}", n == layers - 1
+        name, last = f"{base}encoder.layer.{n}", reads and n == layers - 1
         query, key, value = (f"{name}.attention.self.{part}_proj" for part in ("query", "key", "value"))
         relative = Relative(_projected(g, places, key), _projected(g, places, query), buckets)
         how = Attend(count, scale=(3 * width // count) ** -0.5, relative=relative, reads=last)
@@ -33,9 +38,13 @@ def classifier(g: Graph, config: Config, labels: int) -> None:
         x = g.layer_norm(x, f"{name}.attention.output.LayerNorm", eps)
         y = g.dense(x, f"{name}.intermediate.dense", size(config, "intermediate_size"), activation="gelu")
         x = g.layer_norm(g.dense(y, f"{name}.output.dense", width, residual=x), f"{name}.output.LayerNorm", eps)
+        found.append(x)
+    return found
 
-    x = g.dense(x, "pooler.dense", width, activation="gelu", exact=True)
-    g.output("logits", g.dense(x, "classifier", labels, exact=True))
+
+def head(g: Graph, config: Config, x: Value, labels: int) -> Value:
+    x = g.dense(x, "pooler.dense", x.width, activation="gelu", exact=True)
+    return g.dense(x, "classifier", labels, exact=True)
 
 
 def _require_v3(config: Config, width: int) -> None:
@@ -56,23 +65,25 @@ def _require_v3(config: Config, width: int) -> None:
 
 def _buckets(config: Config, span: int) -> NDArray[np.int64]:
     """The row of the position table for each distance: exact when near, logarithmic when far."""
-    longest, near = size(config, "max_position_embeddings", 512), span // 2
+    count, near = longest(config), span // 2
     reach = size(config, "max_relative_positions", -1, least=-1)
-    reach = reach if reach > 0 else longest
-    distance = np.arange(1 - longest, longest)
+    reach = reach if reach > 0 else count
+    if reach <= near + 1 < count:
+        raise broken(f"the config's max_relative_positions is {reach}; it must pass half of its position_buckets")
+    distance = np.arange(1 - count, count)
     far = np.ceil(np.log(np.maximum(abs(distance), near) / near) / np.log((reach - 1) / near) * (near - 1)) + near
     bucket = np.where(abs(distance) <= near, distance, np.sign(distance) * far.astype(np.int64))
     return np.asarray(np.clip(bucket + span, 0, 2 * span - 1), np.int64)
 
 
-def _places(g: Graph, span: int, width: int, eps: float) -> Tensor:
-    gain, bias = (g.weights.tensor(f"deberta.encoder.LayerNorm.{part}", width) for part in ("weight", "bias"))
+def _places(g: Graph, base: str, span: int, width: int, eps: float) -> Tensor:
+    gain, bias = (g.weights.tensor(f"{base}encoder.LayerNorm.{part}", width) for part in ("weight", "bias"))
 
     def normed(table: Floats) -> Floats:
         centred = table - table.mean(1, keepdims=True)
         return np.asarray(centred / np.sqrt(table.var(1, keepdims=True) + eps) * gain.read() + bias.read())
 
-    return g.weights.tensor("deberta.encoder.rel_embeddings.weight", 2 * span, width).map(normed)
+    return g.weights.tensor(f"{base}encoder.rel_embeddings.weight", 2 * span, width).map(normed)
 
 
 def _projected(g: Graph, places: Tensor, name: str) -> Tensor:

@@ -1,33 +1,36 @@
-"""ModernBERT, under a classifier or under laya's decision head."""
+"""ModernBERT, alone, under a classifier or under laya's decision head."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ollaya.engines.graph import Attend, Graph, Rope, Value
-from ollaya.engines.weights import broken
-from ollaya.networks.config import Config, heads, number, one_of, size
+from ollaya.engines.onnx.graph import Attend, Graph, Rope, Value
+from ollaya.engines.onnx.weights import broken
+from ollaya.networks.config import Config, heads, number, one_of, positions, root, size
 
 HEAD_EPS = 1e-5
 THETAS = {"full_attention": ("global_rope_theta", 160_000.0), "sliding_attention": ("local_rope_theta", 10_000.0)}
+_WORDS = "embeddings.tok_embeddings.weight"
 
 
-def classifier(g: Graph, config: Config, labels: int) -> None:
-    """`logits` [rows, labels]. Read each row's first position."""
+def longest(config: Config) -> int:
+    return positions(config, 8192)
+
+
+def states(g: Graph, config: Config, reads: bool) -> list[Value]:
+    return _encoder(g, config, root(g, "model.", _WORDS), reads)
+
+
+def head(g: Graph, config: Config, x: Value, labels: int) -> Value:
     one_of(config, "classifier_activation", "gelu")
-    mean = one_of(config, "classifier_pooling", "cls", "mean") == "mean"
-    x = _encoder(g, config, "model", reads=not mean)
-    if mean:  # a query of zeros weighs all the tokens of its row alike
-        zeros = g.op("Mul", g.read(x), g.constant(0, np.float32))
-        x = g.attention(zeros, x, x, Attend(size(config, "num_attention_heads"), reads=True))
     bias = one_of(config, "classifier_bias", False, True)
     x = g.dense(x, "head.dense", x.width, bias=bias, activation="gelu", exact=True)
-    g.output("logits", g.dense(_norm(g, config, x, "head.norm"), "classifier", labels, exact=True))
+    return g.dense(_norm(g, config, x, "head.norm"), "classifier", labels, exact=True)
 
 
 def decision_model(g: Graph, config: Config) -> None:
     """laya: `logits` [reads, 1] and `states` [reads, width]. The feed `types` has each row's question type."""
-    x = _encoder(g, config, "encoder", reads=False)
+    x = _encoder(g, config, "encoder.", reads=False)[-1]
     width = x.width
     types = g.op("Gather", g.input("types"), g.input("rows"))
     x = g.add(x, g.embed(g.table(g.weights.tensor("type_emb.weight", 3, width)), types))
@@ -48,21 +51,21 @@ def decision_model(g: Graph, config: Config) -> None:
     g.output("states", x)
 
 
-def _encoder(g: Graph, config: Config, prefix: str, reads: bool) -> Value:
+def _encoder(g: Graph, config: Config, base: str, reads: bool) -> list[Value]:
     one_of(config, "hidden_activation", "gelu")
     one_of(config, "attention_bias", False)
     one_of(config, "mlp_bias", False)
     width, inner = size(config, "hidden_size"), size(config, "intermediate_size")
     count = heads(config, "num_attention_heads", width)
-    words = g.table(g.weights.tensor(f"{prefix}.embeddings.tok_embeddings.weight", size(config, "vocab_size"), width))
-    x = _norm(g, config, g.embed(words, g.input("ids")), f"{prefix}.embeddings.norm")
+    words = g.table(g.weights.tensor(base + _WORDS, size(config, "vocab_size"), width))
+    found = [x := _norm(g, config, g.embed(words, g.input("ids")), f"{base}embeddings.norm")]
     ropes = {kind: _rope(g, config, kind, width // count) for kind in THETAS}
     kinds = _layer_kinds(config)
     for n, kind in enumerate(kinds):
-        name, last = f"{prefix}.layers.{n}", reads and n == len(kinds) - 1
+        name, last = f"{base}layers.{n}", reads and n == len(kinds) - 1
         # ModernBERT-large's sixth layer turns a few tokens into attention sinks, by a switch so sharp that the rounding
-        # before it causes nearly all the large errors in a probability.
-        g.delicate = n < len(kinds) / 5
+        # before it causes nearly all the large errors in a probability. A milder one follows in the nineteenth.
+        g.sensitivity = "chaotic" if n < len(kinds) // 5 else "delicate" if n < len(kinds) // 2 else "usual"
         y = _norm(g, config, x, f"{name}.attn_norm") if n else x
         matrices = g.weights.tensor(f"{name}.attn.Wqkv.weight", 3 * width, width).split(3)
         q, k, v = map(g.linear, (g.read(y) if last else y, y, y), matrices)
@@ -71,9 +74,9 @@ def _encoder(g: Graph, config: Config, prefix: str, reads: bool) -> Value:
         x = g.dense(y, f"{name}.attn.Wo", width, bias=False, residual=g.read(x) if last else x)
         value, gate = g.weights.tensor(f"{name}.mlp.Wi.weight", 2 * inner, width).split(2)
         y = g.linear(_norm(g, config, x, f"{name}.mlp_norm"), value, activation="gelu", times=gate)
-        x = g.dense(y, f"{name}.mlp.Wo", width, bias=False, residual=x)
-    g.delicate = False
-    return _norm(g, config, x, f"{prefix}.final_norm")
+        found.append(x := g.dense(y, f"{name}.mlp.Wo", width, bias=False, residual=x))
+    g.sensitivity = "usual"
+    return [*found[:-1], _norm(g, config, x, f"{base}final_norm")]
 
 
 def _norm(g: Graph, config: Config, x: Value, name: str) -> Value:
@@ -88,7 +91,7 @@ def _layer_kinds(config: Config) -> list[str]:
     return kinds
 
 
-def _rope(g: Graph, config: Config, kind: str, head: int) -> Rope:
+def _rope(g: Graph, config: Config, kind: str, width: int) -> Rope:
     """transformers 5 keeps a theta under `rope_parameters`; older versions gave it a key of its own."""
     one_of(config, "rope_scaling", None)
     by_kind = config.get("rope_parameters") or {kind: {}}
@@ -98,7 +101,7 @@ def _rope(g: Graph, config: Config, kind: str, head: int) -> Rope:
     one_of(parameters, "rope_type", "default")
     theta = number(parameters, "rope_theta", number(config, *THETAS[kind]))
     # In float32 throughout, as the authors compute it.
-    frequencies = 1 / np.float32(theta) ** (np.arange(0, head, 2, dtype=np.float32) / head)
-    angles = np.arange(size(config, "max_position_embeddings", 8192), dtype=np.float32)[:, None] * frequencies
+    frequencies = 1 / np.float32(theta) ** (np.arange(0, width, 2, dtype=np.float32) / width)
+    angles = np.arange(longest(config), dtype=np.float32)[:, None] * frequencies
     tables = (g.external(angles.shape, np.float32, map(wave, [angles])) for wave in (np.cos, np.sin))
     return Rope(*(g.embed(table, g.input("positions")) for table in tables))

@@ -1,7 +1,7 @@
 """Qwen3.5's text model: gated delta-rule layers with an attention layer now and then.
 
 One pass reads a small tree of packed tokens: a trunk that goes on from an earlier pass, and branches that each go on
-from the trunk's end. The products see all the tokens at once, so the weights are read once. `qwen35_pass` makes the
+from the trunk's end. The products see all the tokens at once, so the weights are read once. The family makes the
 feeds that give the tree its shape. What a layer remembers enters as `past.<name>` and leaves as `<name>`.
 """
 
@@ -12,8 +12,8 @@ from functools import reduce
 
 import numpy as np
 
-from ollaya.engines.graph import Graph, Value
-from ollaya.engines.weights import Tensor
+from ollaya.engines.onnx.graph import Graph, Value
+from ollaya.engines.onnx.weights import Tensor
 from ollaya.networks.qwen35_config import Text
 
 L2_EPS = 1e-6

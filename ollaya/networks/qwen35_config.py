@@ -6,7 +6,7 @@ import math
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ollaya.engines.weights import broken
+from ollaya.engines.onnx.weights import broken
 from ollaya.networks.config import Config, number, one_of, size
 
 LAYER_TYPES = ("linear_attention", "full_attention")

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ollaya.engines.graph import Attend, Graph, Rope, Value
-from ollaya.engines.rows import Feeds, bounds
-from ollaya.engines.session import Session
-from ollaya.engines.weights import Floats
+from ollaya.engines.onnx.graph import Attend, Graph, Rope, Value
 from ollaya.networks.qwen35_config import Tower
-from ollaya.networks.qwen35_pass import frequencies
 
 ROOT = "model.visual"
 PATCH_SHAPE = (3, 2, 16, 16)
@@ -36,17 +31,6 @@ def tower(g: Graph, c: Tower) -> None:
     g.output("embeddings", g.dense(x, f"{ROOT}.merger.linear_fc2", c.out_width))
 
 
-def run(session: Session, c: Tower, patches: Floats, rows: int, columns: int) -> Floats:
-    """The embeddings [rows, columns, width] of a picture of `rows` x `columns` blocks."""
-    block_y, block_x, y, x = np.indices((rows, columns, 2, 2)).reshape(4, -1)
-    y, x = 2 * block_y + y, 2 * block_x + x
-    turns = frequencies(c.theta, c.width // c.heads // 2)
-    angles = np.hstack([place.astype(np.float32)[:, None] * turns for place in (y, x)])
-    feeds = {"patches": patches, "cos": np.cos(angles), "sin": np.sin(angles)}
-    feeds |= bounds([len(patches)]) | _bilinear(y, x, c.table_side)
-    return session.run(feeds)["embeddings"].reshape(rows, columns, c.out_width)
-
-
 def _block(g: Graph, c: Tower, x: Value, name: str) -> Value:
     y = g.layer_norm(x, f"{name}.norm1", EPS)
     matrices = g.weights.tensor(f"{name}.attn.qkv.weight", 3 * c.width, c.width).split(3)
@@ -56,16 +40,3 @@ def _block(g: Graph, c: Tower, x: Value, name: str) -> Value:
     x = g.dense(y, f"{name}.attn.proj", c.width, residual=x)
     y = g.dense(g.layer_norm(x, f"{name}.norm2", EPS), f"{name}.mlp.linear_fc1", c.inner, activation="gelu_tanh")
     return g.dense(y, f"{name}.mlp.linear_fc2", c.width, residual=x)
-
-
-def _bilinear(y: NDArray[np.intp], x: NDArray[np.intp], side: int) -> Feeds:
-    """The position table stretched over the picture, corner to corner: each patch's four neighbours and shares."""
-
-    def neighbours(place: NDArray[np.intp]) -> list[tuple[NDArray[np.int64], Floats]]:
-        at = place * (side - 1) / place.max()
-        low, beyond = at.astype(np.int64), (at % 1).astype(np.float32)
-        return [(low, 1 - beyond), (np.minimum(low + 1, side - 1), beyond)]
-
-    corners = [(row * side + column, a * b) for row, a in neighbours(y) for column, b in neighbours(x)]
-    ids, shares = map(np.stack, zip(*corners, strict=True))
-    return {"corners": ids, "shares": shares[..., None]}

@@ -1,70 +1,30 @@
-"""A loaded model's thread. It alone touches the model: it loads it, plans and runs its jobs, and closes it."""
+"""A network's threads: they load it, work through its agenda, and close it."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import queue
 import threading
-import time
-from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import TypeVarTuple
 
-from ollaya.decisions.compute import Placement
-from ollaya.decisions.errors import OllayaError
-from ollaya.families.protocol import Ask, Job, Model
+from ollaya.base.compute import Placement
+from ollaya.base.errors import OllayaError
+from ollaya.families.protocol import Ask, RowNetwork, StepNetwork
+from ollaya.runtime.agenda import Booking, Chore, InPasses, OneByOne
+from ollaya.runtime.cores import Cores
+from ollaya.runtime.line import Ending, Party, Scored, Ticket
 from ollaya.runtime.memory import return_free_memory
+from ollaya.runtime.quick import Quick
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
-THREAD_NAME = "ollaya-model"
-
-
-class Reader(Protocol[T_co]):
-    """What a request makes of its jobs. Both calls happen on the model's thread."""
-
-    def admit(self, job: Job) -> None:
-        """Raise to refuse a planned job before any of it is evaluated."""
-
-    def read(self, job: Job) -> T_co:
-        """The result of a finished job."""
+Arguments = TypeVarTuple("Arguments")
+THREAD_NAME = "ollaya-network"
 
 
 class NotStarted(OllayaError):
-    """The engine went away before this job was begun, so a new load may take it."""
-
-
-@dataclass(eq=False, slots=True)
-class _Work:
-    ask: Ask
-    reader: Reader[Any]
-    request: Hashable
-    future: asyncio.Future[Any]
-    started: int = 0  # ns
-
-
-class _Line:
-    """Work not yet planned. Requests take turns, so that a batch's many states do not hold up a single one."""
-
-    def __init__(self) -> None:
-        self._by_request: dict[Hashable, deque[_Work]] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._by_request)
-
-    def push(self, work: _Work) -> None:
-        self._by_request.setdefault(work.request, deque()).append(work)
-
-    def pop(self) -> _Work:
-        request = next(iter(self._by_request))
-        works = self._by_request.pop(request)
-        if len(works) > 1:
-            self._by_request[request] = works
-        return works.popleft()
+    """The engine went away before this state was begun, so a new load may take it."""
 
 
 class Runner:
@@ -73,121 +33,172 @@ class Runner:
     placement: Placement  # these two are set once `loaded` succeeds
     context_length: int
 
-    def __init__(self, name: str, load: Callable[[], Model]) -> None:
-        self._name = name
+    def __init__(self, name: str, load: Callable[[], RowNetwork | StepNetwork], cores: Cores) -> None:
+        self._name, self._cores = name, cores
         self._loop = asyncio.get_running_loop()
         self.loaded: asyncio.Future[None] = self._loop.create_future()
         self.closed: asyncio.Future[None] = self._loop.create_future()  # once the memory is back
-        self._model: Model | None = None
-        self._inbox: queue.SimpleQueue[_Work | None] = queue.SimpleQueue()
-        self._unanswered: set[asyncio.Future[Any]] = set()  # the loop's
-        self._line = _Line()  # the thread's, as are the next two
-        self._running: dict[Job, _Work] = {}
-        self._outcomes: list[tuple[asyncio.Future[Any], Any]] = []
+        self._unanswered: set[Ticket] = set()  # the loop's
+        self._quick: Quick | None = None  # likewise
+        self._on_loop = threading.Lock()  # held while the loop runs the network
+        self._changed = threading.Condition(threading.Lock())  # guards the rest
+        self._network: RowNetwork | StepNetwork | None = None
+        self._agenda: InPasses | OneByOne | None = None
+        self._closing = False
+        self._others: list[threading.Thread] = []  # beside the one that loads; started when they are first needed
+        self._in_chores = 0
         threading.Thread(target=self._main, args=(load,), name=THREAD_NAME, daemon=True).start()
 
     def alive(self) -> bool:
-        model = self._model
-        return model is not None and model.alive()
+        network = self._network
+        return network is not None and network.alive()
 
     def running_for(self) -> list[str]:
-        """The model name in each job that has begun."""
-        return [work.ask.model for work in list(self._running.values())]
+        """The model's name for each state that has begun."""
+        with self._changed:
+            return [ticket.ask.model for ticket in self._agenda.begun()] if self._agenda else []
 
-    async def run(self, ask: Ask, reader: Reader[T], request: Hashable = None) -> tuple[T, int]:
-        """The reader's result and the nanoseconds it took. Cancelling drops the job before the next slice."""
+    async def run(self, ask: Ask, party: Party) -> Scored:
+        """Cancelling drops the state before the next pass or slice."""
         if self.closed.done():
             raise self._not_started()
-        future: asyncio.Future[tuple[T, int]] = self._loop.create_future()
-        self._unanswered.add(future)
-        self._inbox.put(_Work(ask, reader, request, future))
+        ticket = Ticket(ask, party, self._loop.create_future(), self.placement)
+        self._unanswered.add(ticket)
+        self._cores.busy.add(self)
         try:
-            return await future
+            may_be_quick = not party.heavy and self._quick is not None
+            here = may_be_quick and await self._is_quick_and_alone(ask)
+            with self._changed:
+                if agenda := self._agenda:
+                    agenda.line.push(ticket)
+                    if not (here := here and not self._in_chores):
+                        self._wake(agenda)
+            if here and agenda:
+                self._serve_here(agenda)
+            scored = await ticket.future
+            if may_be_quick and self._quick:
+                self._quick.note(ask, scored.duration)
+            return scored
         finally:
-            self._unanswered.discard(future)
+            self._unanswered.discard(ticket)
+            if not self._unanswered:
+                self._cores.busy.discard(self)
+
+    async def _is_quick_and_alone(self, ask: Ask) -> bool:
+        if len(self._unanswered) > 1 or not (self._quick and self._quick.expects(ask)):
+            return False
+        await asyncio.sleep(0)  # requests that arrived with it show themselves, and then they share a pass
+        return len(self._unanswered) == 1
+
+    def _serve_here(self, agenda: InPasses | OneByOne) -> None:
+        """PERF: on the event loop, which saves two wake-ups, a third of what the server adds to a small network."""
+        try:
+            with self._on_loop:
+                while chore := self._next(agenda, wait=False):
+                    _settle(self._book(chore()))
+        except Exception as error:
+            self._fail(agenda, error)
+        if not self.alive():
+            self.close()
 
     def close(self) -> None:
-        """Stop after the load or the slice in progress."""
-        self._inbox.put(None)
+        """Stop after the load, or the passes, in progress."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
 
     def _not_started(self) -> NotStarted:
         return NotStarted("INFERENCE_FAILED", f"the engine of {self._name} stopped; send the request again")
 
-    def _on_closed(self) -> None:
-        _settle([(future, self._not_started()) for future in self._unanswered] + [(self.closed, None)])
+    def _on_loaded(self, failure: OllayaError | None) -> None:
+        if self.loaded.done():  # nobody waits any more
+            return
+        if failure:
+            self.loaded.set_exception(failure)
+        else:
+            self.loaded.set_result(None)
 
-    def _main(self, load: Callable[[], Model]) -> None:
+    def _on_closed(self) -> None:
+        _settle([(ticket, self._not_started()) for ticket in self._unanswered])
+        self.closed.set_result(None)
+
+    def _main(self, load: Callable[[], RowNetwork | StepNetwork]) -> None:
         try:
             self._load_and_serve(load)
         except BaseException:
             log.exception("%s did not close cleanly", self._name)
-        self._line, self._running = _Line(), {}
         return_free_memory()
         self._to_loop(self._on_closed)
 
-    def _load_and_serve(self, load: Callable[[], Model]) -> None:
+    def _load_and_serve(self, load: Callable[[], RowNetwork | StepNetwork]) -> None:
         try:
-            model = load()
+            network = load()
         except BaseException as error:
-            self._to_loop(_settle, [(self.loaded, self._failure("MODEL_LOAD_FAILED", "could not be loaded", error))])
+            self._to_loop(self._on_loaded, self._failure("MODEL_LOAD_FAILED", "could not be loaded", error))
             return
-        self._model, self.placement, self.context_length = model, model.placement, model.context_length
-        self._to_loop(_settle, [(self.loaded, None)])
         try:
-            while self._receive() and model.alive():
-                self._plan(model)
-                self._advance(model)
-        except BaseException as error:
-            failure = self._failure("INFERENCE_FAILED", "failed while running", error)
-            self._outcomes += [(work.future, failure) for work in self._running.values()]
+            self.placement, self.context_length = network.placement, network.context_length
+            if self.placement.device != "cpu":
+                self._cores = Cores(1)  # a GPU takes one pass at a time, and leaves the cores to others
+            agenda = InPasses(network, self._cores) if isinstance(network, RowNetwork) else OneByOne(network)
+            self._network, self._agenda = network, agenda
+            if isinstance(network, RowNetwork) and self.placement.device == "cpu":
+                self._quick = Quick()
+            self._to_loop(self._on_loaded, None)
+            self._serve(agenda)
+            for thread in self._others:
+                thread.join()
         finally:
-            self._model = None  # before anyone hears of the failure, so that a retry loads the model again
-            self._deliver()
-            model.close()
+            self.close()
+            with self._on_loop:
+                self._network = self._agenda = None
+            network.close()
 
-    def _receive(self) -> bool:
-        """Take in what has arrived, and wait only when there is nothing else to do. False means close."""
-        for _ in range(self._inbox.qsize() or (0 if self._running or self._line else 1)):
-            work = self._inbox.get()
-            if work is None:
-                return False
-            self._line.push(work)
-        return True
+    def _serve(self, agenda: InPasses | OneByOne) -> None:
+        try:
+            while chore := self._next(agenda, wait=True):
+                if outcomes := self._book(chore()):
+                    self._to_loop(_settle, outcomes)
+                del chore, outcomes  # an idle thread must not keep a request's memory
+        except BaseException as error:
+            self._fail(agenda, error)
+        self.close()
 
-    def _plan(self, model: Model) -> None:
-        self._running = {job: work for job, work in self._running.items() if not work.future.cancelled()}
-        while self._line and (model.shares_passes or not self._running):
-            work = self._line.pop()
-            if work.future.cancelled():
-                continue
-            work.started = time.perf_counter_ns()
-            try:
-                job = model.plan(work.ask)
-                work.reader.admit(job)
-            except Exception as error:
-                self._outcomes.append((work.future, error))
-            else:
-                self._running[job] = work
-        self._deliver()
+    def _fail(self, agenda: InPasses | OneByOne, error: BaseException) -> None:
+        failure = self._failure("INFERENCE_FAILED", "failed while running", error)
+        with self._changed:
+            self._network = None  # before anyone hears of the failure, so that a retry loads it again
+            self._to_loop(_settle, [(ticket, failure) for ticket in agenda.begun()])
 
-    def _advance(self, model: Model) -> None:
-        if unfinished := [job for job in self._running if job.logits is None]:
-            model.advance(unfinished)
-        for job in [job for job in self._running if job.logits is not None]:
-            work = self._running.pop(job)
-            try:
-                self._outcomes.append((work.future, (work.reader.read(job), time.perf_counter_ns() - work.started)))
-            except Exception as error:
-                self._outcomes.append((work.future, error))
-        self._deliver()
+    def _next(self, agenda: InPasses | OneByOne, wait: bool) -> Chore | None:
+        """To a thread that waits, None means close."""
+        with self._changed:
+            while not self._closing and self.alive():
+                if chore := agenda.next():
+                    self._in_chores += 1
+                    if agenda.has_more():
+                        self._wake(agenda)
+                    return chore
+                if not wait:
+                    break
+                self._changed.wait()
+        return None
 
-    def _deliver(self) -> None:
-        if self._outcomes:
-            self._to_loop(_settle, self._outcomes)
-            self._outcomes = []
+    def _wake(self, agenda: InPasses | OneByOne) -> None:
+        threads = len(self._others) + 1
+        if self._in_chores < threads:
+            self._changed.notify()
+        elif threads < agenda.threads and not self._closing:
+            self._others.append(threading.Thread(target=self._serve, args=(agenda,), name=THREAD_NAME, daemon=True))
+            self._others[-1].start()
+
+    def _book(self, booking: Booking) -> Sequence[Ending]:
+        with self._changed:
+            self._in_chores -= 1
+            return booking()
 
     def _failure(self, code: str, what: str, error: BaseException) -> OllayaError:
-        """A new error with no traceback, whose frames would keep the model's memory."""
+        """A new error with no traceback, whose frames would keep the network's memory."""
         if isinstance(error, OllayaError):
             log.error("%s %s: %s", self._name, what, error)
             return OllayaError(error.code, error.message, error.detail)
@@ -196,16 +207,16 @@ class Runner:
         why = "there is not enough memory" if isinstance(error, MemoryError) else "the server's log has the cause"
         return OllayaError(code, f"{self._name} {what}; {why}")
 
-    def _to_loop(self, callback: Callable[..., None], *args: Any) -> None:
+    def _to_loop(self, callback: Callable[[*Arguments], None], *args: *Arguments) -> None:
         with suppress(RuntimeError):  # the loop ended while a load was still going
             self._loop.call_soon_threadsafe(callback, *args)
 
 
-def _settle(outcomes: list[tuple[asyncio.Future[Any], Any]]) -> None:
-    for future, outcome in outcomes:
-        if future.done():
+def _settle(outcomes: Sequence[Ending]) -> None:
+    for ticket, outcome in outcomes:
+        if ticket.future.done():
             continue
-        if isinstance(outcome, BaseException):
-            future.set_exception(outcome)
+        if isinstance(outcome, Exception):
+            ticket.future.set_exception(outcome)
         else:
-            future.set_result(outcome)
+            ticket.future.set_result(outcome)

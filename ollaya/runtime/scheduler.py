@@ -5,24 +5,20 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings
-from ollaya.decisions.times import FOREVER
-from ollaya.families.protocol import Model
-from ollaya.runtime.lease import Lease, Slot
-from ollaya.runtime.memory import room_for_models
+from ollaya.base.errors import OllayaError
+from ollaya.base.settings import Settings
+from ollaya.base.times import FOREVER
+from ollaya.decisions.scorer import Scorer
+from ollaya.runtime.networks import Home, Load, Networks, Tenant
 from ollaya.runtime.runner import Runner
 from ollaya.store.model import StoredModel
+from ollaya.store.names import Name
 
 log = logging.getLogger(__name__)
-
-# Seconds that a load waits for a busy model to fall idle by itself. After that, the model's new requests line up
-# behind the load: overlapping requests could otherwise keep it waiting for ever.
-PATIENCE = 2.0
 
 
 class Loaded(NamedTuple):
@@ -31,205 +27,189 @@ class Loaded(NamedTuple):
     expires_at: float  # Unix time, or FOREVER
 
 
+@dataclass(slots=True)
+class Lease:
+    """The model is not unloaded until the `with` ends."""
+
+    tenant: Tenant
+    release: Callable[[Tenant], None]
+    waited: int = 0  # nanoseconds, for the load
+
+    def __enter__(self) -> Lease:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        asyncio.get_running_loop().call_soon(self.release, self.tenant)  # PERF: the response goes out first
+
+    async def runner(self) -> Runner:
+        home = self.tenant.home
+        if home.runner:
+            return home.runner
+        started = time.perf_counter_ns()
+        outcome = await asyncio.shield(home.loading)  # a caller that leaves does not stop the load
+        if isinstance(outcome, OllayaError):
+            raise OllayaError(outcome.code, outcome.message, outcome.detail)
+        self.waited = time.perf_counter_ns() - started
+        return outcome
+
+    async def scorer(self) -> Scorer | None:
+        tenant = self.tenant
+        if not tenant.model.layers.heads:
+            return None
+        if not tenant.scorer or (tenant.scorer.done() and tenant.scorer.exception()):  # it may have been mended
+            tenant.scorer = asyncio.create_task(asyncio.to_thread(tenant.model.read_scorer))
+        return await asyncio.shield(tenant.scorer)
+
+
 class Scheduler:
-    def __init__(
-        self,
-        settings: Settings,
-        load: Callable[[StoredModel], Model],
-        on_load: Callable[[str, float], None] = lambda name, seconds: None,
-        room: Callable[[int], int] = room_for_models,
-    ) -> None:
-        self.kept: set[str] = set()  # names that no timer unloads, and that are evicted last
-        self._settings, self._load_model, self._on_load, self._room = settings, load, on_load, room
-        self._slots: set[Slot] = set()  # all that have not ended
-        self._open: dict[str, Slot] = {}  # by digest: those that new requests join
-        self._resident: dict[Slot, Runner] = {}  # those loaded, whether open or only finishing their requests
-        self._closing: set[Slot] = set()
-        self._abandoned: Runner | None = None  # the last one whose load timed out
-        self._one_load = asyncio.Lock()
-        self._released = asyncio.Event()
+    def __init__(self, settings: Settings, load: Load, on_load: Callable[[str, float], None]) -> None:
+        self._kept: set[Name] = set()
+        self.networks = Networks(settings, load, on_load, self._evict, self._is_kept)
+        self._default_keep_alive = settings.keep_alive
+        self._tenants: set[Tenant] = set()  # all that have not ended
+        self._open: dict[str, Tenant] = {}  # by digest: those that new requests join
 
     def lease(self, model: StoredModel, keep_alive: float) -> Lease:
-        return Lease(self._join(model, keep_alive), self._release)
+        home = self.networks.home_for(model)
+        tenant = self._open.get(model.digest) or self._move_in(model, home)
+        if tenant.timer:
+            tenant.timer.cancel()
+        tenant.names[model.name] = model
+        if not self._is_kept(tenant):
+            tenant.model = model
+        tenant.keep_alive = FOREVER if self._is_kept(tenant) else keep_alive
+        tenant.users += 1
+        return Lease(tenant, self._release)
+
+    def keep(self, name: Name) -> None:
+        """From its next lease on, no timer unloads it, and it is evicted last."""
+        self._kept.add(name)
+
+    def stop_keeping(self, name: Name) -> None:
+        pinned = [tenant for tenant in self._open.values() if tenant.model.name == name and self._is_kept(tenant)]
+        self._kept.discard(name)
+        for tenant in pinned:
+            self._rename(tenant, self._default_keep_alive)
 
     async def unload(self, model: StoredModel) -> None:
-        """Unload now and wait for the memory, or, if the model is busy, when its requests end."""
-        if slot := self._open.get(model.digest):
-            self.kept -= {str(model.name), str(slot.model.name)}
-            slot.keep_alive = 0
-            if not slot.users:
-                self._close(slot)
-                await slot.ended.wait()
+        """Unload now and wait for any memory that this frees, or, if the model is busy, when its requests end."""
+        if tenant := self._open.get(model.digest):
+            self._kept.discard(model.name)
+            if not self._kept.isdisjoint(tenant.names):  # it is a copy of a kept model, which stays
+                tenant.names.pop(model.name, None)
+                self._rename(tenant, FOREVER)
+                return
+            tenant.keep_alive = 0
+            if not tenant.users:
+                self._move_out(tenant)
+                await tenant.ended.wait()
 
-    async def retire(self, digest: str) -> None:
-        """Unload after the requests that are running or waiting now, and wait for that."""
-        if slot := self._open.get(digest):
-            self._retire(slot)
-        await _ended(slot for slot in self._slots if slot.model.digest == digest)
+    def serving(self) -> list[StoredModel]:
+        """The models that are loaded or about to be, under each name that has been used for them."""
+        return [model for tenant in self._open.values() for model in tenant.names.values()]
 
-    def serving(self, digest: str) -> StoredModel | None:
-        """The model, under the name last used for it, if it is loaded or about to be."""
-        return slot.model if (slot := self._open.get(digest)) else None
+    def forget(self, model: StoredModel, successor: StoredModel | None) -> None:
+        """Its name has gone, or now means `successor`. With no name left, it is unloaded after its requests."""
+        tenant = self._open.get(model.digest)
+        if not tenant or not tenant.names.pop(model.name, None):
+            return
+        if successor and self.networks.key_of(successor) == tenant.home.key and successor.digest not in self._open:
+            with self.lease(successor, tenant.keep_alive):  # new questions or fits need no new load
+                pass
+        if not tenant.names:
+            self._retire(tenant)
+        elif tenant.model.name == model.name:
+            self._rename(tenant, self._default_keep_alive if model.name in self._kept else tenant.keep_alive)
+
+    async def ended(self, digest: str) -> None:
+        """Wait until a model that has lost its names has been unloaded."""
+        for tenant in list(self._tenants):
+            if tenant.model.digest == digest and not self._is_open(tenant):
+                await tenant.ended.wait()
 
     def loaded(self) -> list[Loaded]:
-        self._retire_dead()
-        entries = (Loaded(slot.model, runner, self._expiry(slot)) for slot, runner in self._resident.items())
-        return sorted({entry.model.digest: entry for entry in entries}.values(), key=lambda e: str(e.model.name))
+        self.networks.drop_dead()
+        by_digest = {
+            tenant.model.digest: Loaded(tenant.model, runner, _expiry(tenant))
+            for home, runner in self.networks.resident.items()
+            for tenant in sorted(home.tenants, key=self._is_open)
+        }
+        return sorted(by_digest.values(), key=lambda entry: str(entry.model.name))
 
     async def close(self) -> None:
-        loads = [slot.loading for slot in self._slots if slot.loading]
+        loads = {tenant.home.loading for tenant in self._tenants}
         for load in loads:
             load.cancel()
         await asyncio.gather(*loads, return_exceptions=True)
-        for slot in list(self._resident):
-            self._close(slot)
-        await _ended(self._closing)
+        for home in list(self.networks.resident):
+            self.networks.close(home)
+        await self.networks.closed()
 
-    def _join(self, model: StoredModel, keep_alive: float) -> Slot:
-        slot = self._open.get(model.digest)
-        if slot and slot.runner and not slot.runner.alive():
-            self._retire(slot)
-            slot = None
-        if slot is None:
-            slot = self._open[model.digest] = Slot(model, users=1)
-            slot.loading = asyncio.create_task(self._load(slot))
-            self._slots.add(slot)
-        if slot.timer:
-            slot.timer.cancel()
-        if not self._is_kept(slot):
-            slot.model = model
-        slot.keep_alive = FOREVER if self._is_kept(slot) else keep_alive
-        slot.users += 1
-        return slot
+    def _move_in(self, model: StoredModel, home: Home) -> Tenant:
+        tenant = self._open[model.digest] = Tenant(model, home)
+        self._tenants.add(tenant)
+        home.tenants.add(tenant)
+        if not home.loading.done():
+            tenant.users += 1
+            home.loading.add_done_callback(lambda _: self._release(tenant))
+        return tenant
 
-    def _release(self, slot: Slot) -> None:
-        slot.users -= 1
-        if slot.users or slot not in self._resident:
+    def _rename(self, tenant: Tenant, keep_alive: float) -> None:
+        """Go on under one of its names that is kept, or else under the newest, for `keep_alive`."""
+        tenant.model = max(reversed(tenant.names.values()), key=lambda model: model.name in self._kept)
+        if not self._is_kept(tenant) and keep_alive != tenant.keep_alive:
+            with self.lease(tenant.model, keep_alive):
+                pass
+
+    def _release(self, tenant: Tenant) -> None:
+        tenant.users -= 1
+        if tenant.users:
             return
-        slot.idle_since = time.time()
-        if slot.keep_alive == 0 or not self._is_open(slot):
-            self._close(slot)
-        elif slot.keep_alive != FOREVER:
-            slot.timer = asyncio.get_running_loop().call_later(slot.keep_alive, self._close, slot)
-        self._released.set()
+        tenant.idle_since = time.time()
+        if tenant.keep_alive == 0 or not self._is_open(tenant):
+            self._move_out(tenant)
+        elif tenant.keep_alive != FOREVER:
+            tenant.timer = asyncio.get_running_loop().call_later(tenant.keep_alive, self._move_out, tenant)
+        self.networks.released.set()
 
-    def _expiry(self, slot: Slot) -> float:
-        if slot.users and slot.keep_alive != FOREVER:
-            return time.time()
-        return slot.idle_since + slot.keep_alive
+    def _is_kept(self, tenant: Tenant) -> bool:
+        return bool(self._kept) and tenant.model.name in self._kept
 
-    def _is_kept(self, slot: Slot) -> bool:
-        return bool(self.kept) and str(slot.model.name) in self.kept
+    def _is_open(self, tenant: Tenant) -> bool:
+        return self._open.get(tenant.model.digest) is tenant
 
-    def _is_open(self, slot: Slot) -> bool:
-        return self._open.get(slot.model.digest) is slot
+    def _evict(self, home: Home) -> None:
+        for tenant in list(home.tenants):
+            self._retire(tenant)
 
-    def _retire(self, slot: Slot) -> None:
+    def _retire(self, tenant: Tenant) -> None:
         """Take no more requests, and unload after the present ones."""
-        if self._is_open(slot):
-            del self._open[slot.model.digest]
-        if not slot.users:
-            self._close(slot)
+        if not tenant.users:
+            self._move_out(tenant)
+        elif self._is_open(tenant):
+            del self._open[tenant.model.digest]
 
-    def _retire_dead(self) -> None:
-        for slot in [slot for slot, runner in self._resident.items() if not runner.alive()]:
-            self._retire(slot)
+    def _move_out(self, tenant: Tenant) -> None:
+        if self._is_open(tenant):
+            del self._open[tenant.model.digest]
+        if tenant.timer:
+            tenant.timer.cancel()
+        home = tenant.home
+        home.tenants.remove(tenant)
+        if home.runner:
+            log.info("unloading %s", tenant.model.name)
+        if not home.tenants and (closed := self.networks.close(home)):
+            closed.add_done_callback(lambda _: self._end(tenant))
+        else:
+            self._end(tenant)
+        self.networks.released.set()
 
-    def _close(self, slot: Slot) -> None:
-        if self._is_open(slot):
-            del self._open[slot.model.digest]
-        if slot.timer:
-            slot.timer.cancel()
-        runner = self._resident.pop(slot)
-        runner.close()
-        self._closing.add(slot)
-        runner.closed.add_done_callback(lambda _: self._end(slot))
-        self._released.set()
-        log.info("unloading %s", slot.model.name)
-
-    def _end(self, slot: Slot) -> None:
-        self._slots.discard(slot)
-        self._closing.discard(slot)
-        slot.ended.set()
-
-    async def _load(self, slot: Slot) -> Runner | OllayaError:
-        """The error is returned and not raised, since every waiter may have left."""
-        try:
-            async with self._one_load:
-                await self._wait_for_abandoned(slot.model)
-                await self._make_room(slot.model.size)
-                slot.runner = self._resident[slot] = await self._start(slot.model)
-                return slot.runner
-        except OllayaError as error:
-            return error
-        finally:
-            if slot.runner is None:
-                self._retire(slot)
-                self._end(slot)
-            self._release(slot)
-
-    async def _wait_for_abandoned(self, model: StoredModel) -> None:
-        """A load that timed out goes on taking memory and cores, so no other may start beside it."""
-        if self._abandoned:
-            ended, _ = await asyncio.wait([self._abandoned.closed], timeout=self._settings.load_timeout)
-            if not ended:
-                raise OllayaError(
-                    "MODEL_LOAD_FAILED",
-                    f"{model.name} cannot load while an earlier load that timed out is still running; "
-                    "try again later, or restart the server",
-                )
-            self._abandoned = None
-
-    async def _start(self, model: StoredModel) -> Runner:
-        name, started, limit = str(model.name), time.perf_counter(), self._settings.load_timeout
-        runner = Runner(name, lambda: self._load_model(model))
-        try:
-            async with asyncio.timeout(limit):
-                await runner.loaded
-        except TimeoutError:
-            runner.close()  # native code cannot be interrupted: the thread frees the model when the load ends
-            self._abandoned = runner
-            message = f"{name} did not load within {limit:g} s; try again, or raise OLLAYA_LOAD_TIMEOUT"
-            log.error("%s", message)
-            raise OllayaError("MODEL_LOAD_FAILED", message) from None
-        except asyncio.CancelledError:
-            runner.close()
-            raise
-        seconds, placement = time.perf_counter() - started, runner.placement
-        log.info("loaded %s on %s as %s in %.2f s", name, placement.device, placement.quantization, seconds)
-        self._on_load(name, seconds)
-        return runner
-
-    async def _make_room(self, size: int) -> None:
-        patience_ends = time.monotonic() + PATIENCE
-        while True:
-            self._retire_dead()
-            if self._closing:
-                await _ended(self._closing)
-            elif self._has_room(size):
-                return
-            elif not (victim := self._victim()).users:
-                self._close(victim)
-            else:
-                patience = patience_ends - time.monotonic()
-                if patience <= 0:
-                    self._retire(victim)
-                self._released.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._released.wait(), patience if patience > 0 else None)
-
-    def _has_room(self, size: int) -> bool:
-        """The size is an estimate, so a model that would be alone is always tried."""
-        if not self._resident:
-            return True
-        held = sum(runner.placement.size - runner.placement.size_vram for runner in self._resident.values())
-        return len(self._resident) < self._settings.max_loaded_models and size <= self._room(held)
-
-    def _victim(self) -> Slot:
-        """The least recently used, but an idle one before a busy one, and a kept one last."""
-        return min(self._resident, key=lambda slot: (self._is_kept(slot), slot.users > 0, slot.idle_since))
+    def _end(self, tenant: Tenant) -> None:
+        self._tenants.discard(tenant)
+        tenant.ended.set()
 
 
-async def _ended(slots: Iterable[Slot]) -> None:
-    for slot in list(slots):
-        await slot.ended.wait()
+def _expiry(tenant: Tenant) -> float:
+    if tenant.users and tenant.keep_alive != FOREVER:
+        return time.time()
+    return tenant.idle_since + tenant.keep_alive

@@ -3,59 +3,80 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
-from ollaya.decisions import jsontext
-from ollaya.decisions.errors import OllayaError, refused
-from ollaya.decisions.questions import Question
-from ollaya.service.decide import Decider, Response
-from ollaya.service.requests import Decision
+from ollaya.base import jsontext
+from ollaya.base.errors import OllayaError, refused
+from ollaya.decisions.questions import Content, Question
+from ollaya.families.errand import Errand
+from ollaya.service.decide import Decided, Visit, begin, decide_state, questions_for
+from ollaya.service.fleet import Fleet
+from ollaya.service.limits import count_options
+from ollaya.service.requests import Body, Decision
+from ollaya.store.model import StoredModel
 
 WINDOW = 64  # states in progress at once: enough to fill a pass, and a bound on memory
+WINDOW_OPTIONS = 16_384  # in those states, which may all end at once: writing their answers holds the loop
 MAX_ECHO_BYTES = 64 * 1024 * 1024  # of ids, labels and levels, which every state's answers repeat
 BYTES_PER_OPTION = 12  # its probability and punctuation
-LOAD_FAILURES = ("MODEL_LOAD_FAILED", "UNSUPPORTED_MODEL", "STORAGE_ERROR")
+BYTES_PER_ANSWER = 128  # beside what it repeats
+BYTES_PER_RESULT = 1024
+FEATURES_BYTES = 16_384
+# Trying again for each state could take a time-out each, and a caller retries a busy server only as a whole.
+REQUEST_FAILURES = ("MODEL_LOAD_FAILED", "UNSUPPORTED_MODEL", "STORAGE_ERROR", "QUEUE_FULL")
 
 
-async def decide_batch(decider: Decider, request: Decision) -> Response:
-    """A state's own failure becomes its result. A model that is missing or will not load fails the request."""
-    with decider.queue:
-        await decider.apply_preset(request)
-        named = await decider.fleet.models.resolve(request.model)
-        request.label = str(named.name)
-        async for target in decider.fleet.local_targets(named):
-            _check_echo(len(request.states), decider.questions(request, named, target))
-        results: list[Response] = [{}] * len(request.states)
+async def decide_batch(fleet: Fleet, request: Decision, pack: Callable[[Body], object] = dict) -> Decided:
+    """A state's own failure becomes its result. A model that is missing or will not load fails the request.
+
+    Each result is kept as `pack` gives it.
+    """
+    with fleet.admit(request.model), fleet.models.snapshot() as models, Errand() as errand:
+        visit = await begin(fleet, request, models, errand)
+        with fleet.metrics.failures_of("") as counted:
+            named = await models.resolve(request.model)
+            counted.model = str(named.name)
+            asked = [questions_for(visit, named, target) for target in await models.answering(named)]
+            request.hold.take(max((_answers_bytes(request, questions) for questions in asked), default=0))
+        window = min(WINDOW, 1 + WINDOW_OPTIONS // max([1, *map(count_options, asked)]))
+        results: list[object] = [None] * len(request.states)
+        answered: list[Sequence[StoredModel]] = [()] * len(request.states)
         pending = enumerate(request.states)
 
         async def work() -> None:
             for index, state in pending:
-                results[index] = await _result(decider, replace(request, states=(state,), batch=request))
+                body, answered[index] = await _result(visit, state)
+                results[index] = pack(body)
+                del body  # or each worker would keep one while it waits for the next
 
-        workers = [asyncio.create_task(work()) for _ in request.states[:WINDOW]]
+        workers = [asyncio.create_task(work()) for _ in request.states[:window]]
         try:
             await asyncio.gather(*workers)
         finally:
             for worker in workers:
                 worker.cancel()
-        return {"results": results}
+        distinct = {model.digest: model for each in answered for model in each}
+        return Decided({"results": results}, [*distinct.values()] or [named])
 
 
-async def _result(decider: Decider, single: Decision) -> Response:
+async def _result(visit: Visit, state: Content) -> Decided:
     try:
-        return await decider.decide_state(single, single.states[0])
+        return await decide_state(visit, state)
     except OllayaError as error:
-        if error.code in LOAD_FAILURES:  # trying again for each state could take a time-out each
+        if error.code in REQUEST_FAILURES:
             raise
-        decider.fleet.metrics.of[single.label].outcomes[error.code] += 1
         await asyncio.sleep(0)  # it may have failed without giving the loop a turn
-        return error.body()
+        return Decided(error.body(), ())
 
 
-def _check_echo(states: int, questions: Sequence[Question]) -> None:
+def _answers_bytes(request: Decision, questions: Sequence[Question]) -> int:
+    """About how large the response will be. It refuses one that repeats too much."""
+    states = len(request.states)
     echoed = [(q.id, q.labels, q.descriptions if q.type == "score" else ()) for q in questions]
-    size = len(jsontext.dumps(echoed)) + BYTES_PER_OPTION * sum(len(q.labels) for q in questions)
+    size = len(jsontext.dumps(echoed)) + BYTES_PER_OPTION * count_options(questions)
     if states * size > MAX_ECHO_BYTES:
         most = max(MAX_ECHO_BYTES // size, 1)
         raise refused(f"the answers would be too large; with these questions send at most {most} at a time", "states")
+    size += BYTES_PER_ANSWER * len(questions) + BYTES_PER_RESULT
+    size *= 2 if "logits" in request.extras else 1
+    return states * (size + FEATURES_BYTES * ("features" in request.extras))

@@ -1,154 +1,164 @@
-"""A decision, from a parsed request to the body of its response."""
+"""A decision, from a parsed request to the body of its response. `decide_state` shows its whole way."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
+from ollaya.base.errors import MAX_CHARACTERS, OllayaError, invalid, issue
 from ollaya.decisions import router
-from ollaya.decisions.errors import OllayaError, invalid, issue
-from ollaya.decisions.presets import BUILTIN
+from ollaya.decisions.answers import Answer, with_window
 from ollaya.decisions.questions import Content, Question
-from ollaya.decisions.times import instant
-from ollaya.decisions.validation import parse_questions
-from ollaya.families.protocol import Ask
-from ollaya.runtime.runner import NotStarted
+from ollaya.families.errand import Errand
+from ollaya.families.protocol import Ask, Scores
+from ollaya.runtime.line import Party
+from ollaya.service import limits, responses
 from ollaya.service.fleet import Fleet
-from ollaya.service.presets import Presets
-from ollaya.service.reading import Layers, Reading, Result, check_limits
-from ollaya.service.requests import Decision
+from ollaya.service.requests import MAX_LIGHT_BYTES, Body, Decision
+from ollaya.service.snapshot import Snapshot
+from ollaya.store.chains import MAX_CHAIN
 from ollaya.store.model import StoredModel
+from ollaya.store.names import Name
 
-Response = dict[str, Any]
-
-MAX_CACHED_LAYERS = 64
-MAX_RELOADS = 2  # for a request that was only waiting when its engine died
-_BUILT_IN = {name: parse_questions(preset["questions"]) for name, preset in BUILTIN.items()}
+OPTION_BYTES = 32  # of text, which take as long to plan as an option does
+MAX_BRIEF_BYTES = 4096
 
 
-class Queue:
-    """A request is inside it while it waits or runs."""
+class Visit(NamedTuple):
+    """What all the states of one request share."""
 
-    def __init__(self, places: int) -> None:
-        self._free = places
-
-    def __enter__(self) -> None:
-        if not self._free:
-            raise OllayaError("QUEUE_FULL", "the server is busy; try again in a second, or raise OLLAYA_MAX_QUEUE")
-        self._free -= 1
-
-    def __exit__(self, *exception: object) -> None:
-        self._free += 1
+    fleet: Fleet
+    request: Decision
+    questions: Sequence[Question]  # the request's or its preset's; none leaves it to the model
+    models: Snapshot
+    party: Party
+    errand: Errand
+    stage: int = 1  # of a chain of escalations
 
 
-class Decider:
-    """Lives on one event loop."""
-
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
-        self.presets = Presets(fleet.settings.models)
-        self._layers: dict[str, Layers] = {}  # by digest
-        self.queue = Queue(fleet.settings.max_queue)
-
-    async def decide(self, request: Decision) -> Response:
-        with self.queue:
-            if not request.states:
-                return await self._load_or_unload(request)
-            await self.apply_preset(request)
-            return await self.decide_state(request, request.states[0])
-
-    async def apply_preset(self, request: Decision) -> None:
-        if request.preset:
-            built_in = _BUILT_IN.get(request.preset)
-            request.questions = built_in or parse_questions(await self.presets.questions(request.preset))
-
-    async def decide_state(self, request: Decision, state: Content) -> Response:
-        model = named = await self.fleet.models.resolve(request.model)
-        request.label, routing = str(named.name), None
-        if named.router:
-            model, routing = await self._route(named, state)
-        name = request.label = str(model.name)
-        model.check_supported()
-        questions, limit = self.questions(request, named, model), self.fleet.settings.max_request_tokens
-        ask = Ask(name, state, questions, request.images, "laya" in request.extras, limit)
-        check_limits(model, ask)
-        with self.fleet.metrics.of[name] as figures:
-            result, load_duration, eval_duration = await self._run(request, model, ask)
-        figures.outcomes["OK"] += 1
-        figures.evals.observe(eval_duration / 1e9)
-        return _response(request, name, "decide", result, routing, load_duration, eval_duration)
-
-    def questions(self, request: Decision, named: StoredModel, model: StoredModel) -> Sequence[Question]:
-        if questions := request.questions or self._layers_of(named).questions or self._layers_of(model).questions:
-            return questions
-        raise invalid([issue(["questions"], "Field required", "missing")])
-
-    async def _route(self, named: StoredModel, state: Content) -> tuple[StoredModel, Response]:
-        assert named.router
-        named.check_supported()
-        route, reason = router.route(state)
-        if route not in named.router.routes:
-            route, reason = named.router.default, f"{reason}; this router has no route {route}"
-        model = await self.fleet.target(named, named.router.routes[route])
-        return model, {"router": str(named.name), "model": str(model.name), "route": route, "reason": reason}
-
-    async def _run(self, request: Decision, model: StoredModel, ask: Ask) -> tuple[Result, int, int]:
-        reading = Reading(ask, self._layers_of(model), request.extras, request.whole_state)
-        load_duration = reloads = 0
-        while True:
-            try:
-                with self.fleet.scheduler.lease(model, self._keep_alive(request)) as lease:
-                    runner = await lease.runner()
-                    load_duration += lease.waited
-                    result, eval_duration = await runner.run(ask, reading, request.batch or request)
-                    return result, load_duration, eval_duration
-            except NotStarted:
-                reloads += 1
-                if reloads > MAX_RELOADS:
-                    raise
-
-    async def _load_or_unload(self, request: Decision) -> Response:
-        named = await self.fleet.models.resolve(request.model)
-        request.label = str(named.name)
-        if keep_alive := self._keep_alive(request):
-            return _response(request, request.label, "load", Result({}), None, await self.fleet.load(named, keep_alive))
-        await self.fleet.unload(named)
-        return _response(request, request.label, "unload", Result({}))
-
-    def _keep_alive(self, request: Decision) -> float:
-        return self.fleet.settings.keep_alive if request.keep_alive is None else request.keep_alive
-
-    def _layers_of(self, model: StoredModel) -> Layers:
-        layers = self._layers.get(model.digest)
-        if layers is None:
-            if len(self._layers) >= MAX_CACHED_LAYERS:
-                self._layers.clear()
-            layers = self._layers[model.digest] = Layers.parse(model)
-        return layers
+class Decided(NamedTuple):
+    body: Body
+    models: Sequence[StoredModel]  # those that answered
 
 
-def _response(
-    request: Decision,
-    model: str,
-    done_reason: str,
-    result: Result,
-    routing: Response | None = None,
-    load_duration: int = 0,
-    eval_duration: int = 0,
-) -> Response:
-    response: Response = {
-        "model": model,
-        "answers": result.answers,
-        "usage": {"input_tokens": result.input_tokens, "output_tokens": 0},
-        "routing": routing,
-        "state_truncated": result.state_truncated,
-        "done_reason": done_reason,
-        "created_at": instant(time.time()),
-        "total_duration": time.perf_counter_ns() - request.arrived,
-        "load_duration": load_duration,
-        "eval_duration": eval_duration,
-    }
-    if result.collapsed:
-        response["warnings"] = [{"code": "OPTIONS_COLLAPSED", "question": question} for question in result.collapsed]
-    return response
+async def decide(fleet: Fleet, request: Decision) -> Decided:
+    with fleet.admit(request.model), fleet.models.snapshot() as models, Errand() as errand:
+        visit = await begin(fleet, request, models, errand)
+        return await (decide_state(visit, request.states[0]) if request.states else _load_or_unload(visit))
+
+
+async def begin(fleet: Fleet, request: Decision, models: Snapshot, errand: Errand) -> Visit:
+    questions = request.questions
+    if request.preset:
+        with fleet.metrics.failures_of(fleet.label(request.model)):
+            questions = await fleet.presets.parsed(request.preset)
+    size = request.size + OPTION_BYTES * limits.count_options(questions)
+    party = Party(heavy=size > MAX_LIGHT_BYTES, brief=size <= MAX_BRIEF_BYTES and len(request.states) == 1)
+    return Visit(fleet, request, questions, models, party, errand)
+
+
+async def decide_state(visit: Visit, state: Content) -> Decided:
+    fleet, request = visit.fleet, visit.request
+    with fleet.metrics.failures_of("") as counted:
+        named = await visit.models.resolve(request.model)
+        counted.model = str(named.name)
+        model, routing = await _route(visit.models, named, state)
+        counted.model = str(model.name)
+
+        ask = _ask(visit, named, model, state, questions_for(visit, named, model))
+        limits.check_limits(model, ask)
+        if request.size > MAX_CHARACTERS // 8:  # no text grows by more than that when it is parsed and printed
+            limits.check_state_characters(state)
+            visit.errand.once(ask.model, partial(limits.check_question_characters, ask.questions))
+        request.hold.cover_work(limits.work_bytes(model, ask))
+        scored, load_duration = await fleet.score(model, ask, request.keep_alive, visit.party)
+        answers = _apply_layers(model, ask, scored.scores, request.extras)
+
+    fleet.metrics.answered(model, ask.questions, answers, scored.duration, request.escalate)
+    body = responses.decided(request, model, ask.questions, answers, scored, routing, load_duration)
+    if model.escalation and request.escalate:
+        body = await _escalate(visit, model.escalation, ask, body)
+    return Decided(body, [model])
+
+
+def _ask(visit: Visit, named: StoredModel, model: StoredModel, state: Content, questions: Sequence[Question]) -> Ask:
+    request = visit.request
+    overflow = request.overflow or named.parameters.get("overflow") or model.parameters.get("overflow")
+    return Ask(
+        str(model.name),
+        state,
+        questions,
+        request.images,
+        act="laya" in request.extras,
+        max_tokens=visit.fleet.settings.max_request_tokens,
+        whole_state=request.whole_state,
+        windows=overflow == "windows",
+        features="features" in request.extras,
+        errand=visit.errand,
+    )
+
+
+async def _escalate(visit: Visit, second: Name, ask: Ask, first: Body) -> Body:
+    unsure = [question for question in ask.questions if first["answers"][question.id].get("accepted") is False]
+    if not unsure:
+        return first
+    if visit.stage == MAX_CHAIN:  # names that were replaced since its creation can make a chain longer, or a circle
+        return responses.not_escalated(first, unsure, "INVALID_REQUEST")
+    if second in visit.models.unloadable:
+        return responses.not_escalated(first, unsure, "MODEL_LOAD_FAILED")
+    request = visit.request._replace(model=second, overflow="windows" if ask.windows else visit.request.overflow)
+    again = visit._replace(request=request, questions=unsure, stage=visit.stage + 1)
+    try:
+        return responses.escalated(first, (await decide_state(again, ask.state)).body)
+    except OllayaError as error:
+        if error.code == "MODEL_LOAD_FAILED":
+            visit.models.unloadable.add(second)
+        return responses.not_escalated(first, unsure, error.code)
+
+
+async def _route(models: Snapshot, named: StoredModel, state: Content) -> tuple[StoredModel, Body | None]:
+    if not named.router:
+        return named, None
+    route, reason = router.route(state)
+    if route not in named.router.routes:
+        route, reason = named.router.default, f"{reason}; this router has no route {route}"
+    model = await models.target(named, named.router.routes[route])
+    return model, {"router": str(named.name), "model": str(model.name), "route": route, "reason": reason}
+
+
+def questions_for(visit: Visit, named: StoredModel, model: StoredModel) -> Sequence[Question]:
+    model.check_supported()
+    if "features" in visit.request.extras:  # a caller that learns from them wants no answer that it did not ask for
+        return visit.questions
+    if questions := visit.questions or named.layers.questions or model.layers.questions:
+        return model.layers.fits.as_fitted(questions)
+    raise invalid([issue(["questions"], "Field required", "missing")])
+
+
+def _apply_layers(model: StoredModel, ask: Ask, scores: Scores, extras: frozenset[str]) -> dict[str, Answer]:
+    acts: Sequence[float | None] = scores.act_probabilities or [None] * len(scores.logits)
+    try:
+        answers = {
+            question.id: model.layers.answer(question, logits.tolist(), extras, act)
+            for question, logits, act in zip(ask.questions, scores.logits, acts, strict=True)
+        }
+    except FloatingPointError:
+        message = f"{ask.model} gave a logit that is not finite; check its weights, or try precision fp32"
+        raise OllayaError("INFERENCE_FAILED", message) from None
+    for question_id, window in (scores.windows or {}).items():
+        answers[question_id] = with_window(answers[question_id], window)
+    return answers
+
+
+async def _load_or_unload(visit: Visit) -> Decided:
+    fleet, request = visit.fleet, visit.request
+    with fleet.metrics.failures_of(fleet.label(request.model)):
+        named = await visit.models.resolve(request.model)
+        models, keep_alive = await visit.models.answering(named), fleet.keep_alive(request.keep_alive)
+        if keep_alive:
+            waited = sum([await fleet.load(model, keep_alive) for model in models])
+            return Decided(responses.unanswered(request, str(named.name), "load", waited), [named])
+        for model in models:
+            await fleet.scheduler.unload(model)
+        return Decided(responses.unanswered(request, str(named.name), "unload", 0), [named])

@@ -1,89 +1,104 @@
-"""The store, the scheduler and the metrics joined: loading, unloading and listing what is loaded."""
+"""The store, the scheduler and the metrics joined: running, loading and listing models. It lives on one event loop."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import AsyncIterator, Callable
+import asyncio
+import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ollaya import families
-from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings, bad_setting
-from ollaya.decisions.times import FOREVER, instant
+from ollaya.base.compute import Compute
+from ollaya.base.errors import OllayaError
+from ollaya.base.settings import Settings
+from ollaya.base.times import FOREVER, instant
 from ollaya.engines.devices import default_threads
-from ollaya.families.protocol import Model
+from ollaya.families.protocol import Ask, RowNetwork, StepNetwork
+from ollaya.runtime.line import Party, Scored
 from ollaya.runtime.metrics import Metrics
+from ollaya.runtime.networks import Load
+from ollaya.runtime.runner import NotStarted
 from ollaya.runtime.scheduler import Scheduler
 from ollaya.service.models import Models
+from ollaya.service.preloads import Preloads
+from ollaya.service.presets import Presets
 from ollaya.store.local import Store
 from ollaya.store.model import StoredModel
 from ollaya.store.names import Name
 
-log = logging.getLogger(__name__)
+MAX_RELOADS = 2  # for a request that was only waiting when its engine died
+WATCH_SECONDS = 1.0  # between looks for names that another process has changed
+
+
+class Queue:
+    """A request is inside it while it waits or runs."""
+
+    def __init__(self, places: int) -> None:
+        self.free = places
+
+    def __enter__(self) -> None:
+        self.free -= 1
+
+    def __exit__(self, *exception: object) -> None:
+        self.free += 1
 
 
 class Fleet:
-    """Await nothing between resolving a model and leasing it: then a delete cannot take its files in between."""
-
-    def __init__(self, settings: Settings, load: Callable[[StoredModel], Model] | None = None) -> None:
+    def __init__(self, settings: Settings, load: Load | None = None) -> None:
         self.settings = settings
         self.models = Models(Store(settings.models, settings.registry), self._retire)
+        self.presets = Presets(settings.models)
         self.metrics: Metrics = Metrics(lambda: self.scheduler.loaded())
         self.scheduler = Scheduler(settings, load or self._load_files, self._count_load)
-        try:
-            self._preloads = [Name.parse(text, settings.registry) for text in settings.preload]
-        except ValueError as error:
-            raise bad_setting("OLLAYA_PRELOAD", error) from None
+        self.preloads = Preloads(settings, self.models, self.scheduler, self.load)
+        self.stopping = False
+        self._queue = Queue(settings.max_queue)
 
-    async def local_targets(self, named: StoredModel) -> AsyncIterator[StoredModel]:
-        """The model itself, or those of a router's targets that are in the store."""
-        if not named.router:
-            yield named
-            return
-        for name in named.router.targets:
+    def admit(self, name: Name) -> Queue:
+        if not self._queue.free:
+            self.metrics.of[self.label(name)].outcomes["QUEUE_FULL"] += 1
+            raise OllayaError("QUEUE_FULL", "the server is busy; try again in a second, or raise OLLAYA_MAX_QUEUE")
+        return self._queue
+
+    def label(self, name: Name) -> str:
+        """What a request's figures are counted under: no name that the store lacks may become a series."""
+        return str(name) if self.models.store.cached(name) else ""
+
+    def keep_alive(self, asked: float | None) -> float:
+        return self.settings.keep_alive if asked is None else asked
+
+    async def score(self, model: StoredModel, ask: Ask, keep_alive: float | None, party: Party) -> tuple[Scored, int]:
+        """What the model's network makes of `ask`, and the nanoseconds waited for its load."""
+        waited = reloads = 0
+        while True:
             try:
-                yield await self.target(named, name)
-            except OllayaError as error:
-                if error.code != "MODEL_NOT_FOUND":
+                with self.metrics.of[ask.model], self.scheduler.lease(model, self.keep_alive(keep_alive)) as lease:
+                    scorer, runner = await lease.scorer(), await lease.runner()
+                    waited += lease.waited
+                    return await runner.run(replace(ask, scorer=scorer) if scorer else ask, party), waited
+            except NotStarted:
+                reloads += 1
+                if reloads > MAX_RELOADS:
                     raise
 
-    async def target(self, router: StoredModel, name: Name) -> StoredModel:
-        try:
-            model = await self.models.resolve(name)
-        except OllayaError as error:
-            raise OllayaError(error.code, f'{error} (routed from "{router.name}")') from None
-        if model.router:
-            raise OllayaError("UNSUPPORTED_MODEL", f"{router.name} routes to {name}, which is a router too")
-        return model
-
-    async def load(self, named: StoredModel, keep_alive: float) -> int:
+    async def load(self, model: StoredModel, keep_alive: float) -> int:
         """Returns the nanoseconds waited."""
-        total = 0
-        async for model in self.local_targets(named):
-            model.check_supported()
-            with self.metrics.of[str(model.name)], self.scheduler.lease(model, keep_alive) as lease:
-                await lease.runner()
-            total += lease.waited
-        return total
+        model.check_supported()
+        with self.metrics.of[str(model.name)], self.scheduler.lease(model, keep_alive) as lease:
+            await lease.scorer()
+            await lease.runner()
+        return lease.waited
 
-    async def unload(self, named: StoredModel) -> None:
-        async for model in self.local_targets(named):
-            await self.scheduler.unload(model)
+    async def watch(self) -> None:
+        """Follow the store, which `ollaya import` and other servers change without a word."""
+        while True:
+            await self._drop_stale_names()  # first, so that a replaced model makes room and no other has to
+            await self.preloads.load_new()
+            await asyncio.sleep(WATCH_SECONDS)
 
-    async def preload(self) -> None:
-        """A failure is logged and the server goes on, so that a missing model can be pulled."""
-        for name in self._preloads:
-            self.scheduler.kept.add(str(name))
-            try:
-                named = await self.models.resolve(name)
-                self.scheduler.kept.update(map(str, named.router.targets if named.router else ()))
-                await self.load(named, FOREVER)
-            except OllayaError as error:
-                log.error("OLLAYA_PRELOAD: %s", error)
-
-    def ps(self) -> dict[str, Any]:
+    async def ps(self) -> dict[str, Any]:
+        await self._drop_stale_names()
         entries = [
             {
                 "name": str(model.name),
@@ -102,24 +117,28 @@ class Fleet:
 
     async def drop_stale_metrics(self) -> None:
         with suppress(OllayaError):  # an unreadable store is no reason to fail a scrape or a delete
-            self.metrics.keep_only({entry["name"] for entry in (await self.models.tags())["models"]})
+            self.metrics.keep_only({entry["name"]: entry["digest"] for entry in (await self.models.tags())["models"]})
 
     def _count_load(self, name: str, seconds: float) -> None:
         self.metrics.of[name].loads.observe(seconds)
 
-    def _load_files(self, model: StoredModel) -> Model:
+    def _load_files(self, model: StoredModel) -> RowNetwork | StepNetwork:
         settings = self.settings
-        compute = Compute(settings.device, model.precision or settings.precision, settings.threads or default_threads())
-        return families.load(model.checkpoint, compute)
+        precision, threads = model.precision or settings.precision, settings.threads or default_threads()
+        deadline = time.monotonic() + settings.load_timeout + 1  # so that callers hear of a timeout, not of a crash
+        return families.load(model.checkpoint, Compute(settings.device, precision, threads, deadline))
+
+    async def _drop_stale_names(self) -> None:
+        for model in self.scheduler.serving():
+            try:
+                successor = await self.models.resolve(model.name)
+            except OllayaError:
+                successor = None
+            if successor is None or successor.digest != model.digest:
+                self.scheduler.forget(model, successor)
 
     async def _retire(self, digest: str) -> None:
         """A name that had this digest has been deleted or overwritten."""
-        if not await self._serves_another_name(digest):
-            await self.scheduler.retire(digest)
+        await self._drop_stale_names()
+        await self.scheduler.ended(digest)
         await self.drop_stale_metrics()
-
-    async def _serves_another_name(self, digest: str) -> bool:
-        if loaded := self.scheduler.serving(digest):
-            with suppress(OllayaError):
-                return (await self.models.resolve(loaded.name)).digest == digest
-        return False

@@ -8,20 +8,21 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.service import listings
-from ollaya.service.pull import Context, Line, Pull
+from ollaya.service.pull import Context, ProgressLine, Pull
+from ollaya.service.snapshot import Snapshot
 from ollaya.store import derive
+from ollaya.store.fetching.rules import Rules
 from ollaya.store.local import Replaced, Store
 from ollaya.store.model import StoredModel
 from ollaya.store.names import Name
-from ollaya.store.rules import Rules
 from ollaya.store.threads import off_loop
 
 T = TypeVar("T")
 Retire = Callable[[str], Awaitable[None]]
 
-SUCCESS: Line = {"status": "success"}
+SUCCESS: ProgressLine = {"status": "success"}
 _SWEEP_EVERY = 6 * 3600  # seconds
 _AWAIT_UNLOAD = 2.0  # seconds that a delete waits for the model's requests; after that it frees the disk later
 
@@ -34,6 +35,7 @@ class Models:
         self._context = Context(store, rules or Rules(), self._join, self._change)
         self._pulls: dict[Name, Pull] = {}
         self._creating: set[Name] = set()
+        self._snapshots: set[Snapshot] = set()
         self._background: set[asyncio.Task[Any]] = set()
 
     async def start(self) -> None:
@@ -55,6 +57,9 @@ class Models:
             await asyncio.to_thread(self.store.resolve, name)
         return model
 
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.resolve, self._snapshots)
+
     async def tags(self) -> dict[str, Any]:
         return await asyncio.to_thread(listings.tags, self.store)
 
@@ -64,14 +69,14 @@ class Models:
     async def show(self, name: Name) -> dict[str, Any]:
         return await asyncio.to_thread(listings.show, self.store, name)
 
-    async def pull(self, name: Name) -> AsyncGenerator[Line, None]:
+    async def pull(self, name: Name) -> AsyncGenerator[ProgressLine, None]:
         pull = await self._join(name)
         async with aclosing(pull.follow()) as lines:
             async for line in lines:
                 yield line
         yield SUCCESS
 
-    async def create(self, name: Name, base: Name, changes: derive.Changes) -> AsyncGenerator[Line, None]:
+    async def create(self, name: Name, base: Name, changes: derive.Changes) -> AsyncGenerator[ProgressLine, None]:
         await self._check_free(name)
         self._creating.add(name)
         try:
@@ -127,6 +132,8 @@ class Models:
     async def _free(self, replaced: Replaced) -> None:
         try:
             if replaced.digest:
+                for snapshot in list(self._snapshots):
+                    await snapshot.done_with(replaced.digest)
                 await self._retire(replaced.digest)
         finally:
             await off_loop(self.store.release, replaced)

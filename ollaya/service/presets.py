@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.errors import OllayaError, refused
+from ollaya.base.errors import OllayaError, refused
+from ollaya.base.times import instant
 from ollaya.decisions.presets import BUILTIN
-from ollaya.decisions.times import instant
+from ollaya.decisions.questions import Question
+from ollaya.decisions.validation import parse_questions
 from ollaya.store.presets import Preset, PresetFiles
 
 _BUILTIN = {name: Preset(name, preset["questions"], preset["description"]) for name, preset in BUILTIN.items()}
+_PARSED = {name: tuple(parse_questions(preset.questions)) for name, preset in _BUILTIN.items()}
 
 
 class Presets:
@@ -30,6 +34,9 @@ class Presets:
 
     async def questions(self, name: str) -> dict[str, Any]:
         return (await self._read(name)).questions
+
+    async def parsed(self, name: str) -> Sequence[Question]:
+        return _PARSED.get(name) or parse_questions(await self.questions(name))
 
     async def create(self, name: str, questions: dict[str, Any], description: str | None = None) -> None:
         if name in _BUILTIN:

@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import base64
 import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from ollaya.decisions import jsontext
+from ollaya.base import jsontext
+from ollaya.base.errors import OllayaError
+from ollaya.base.times import parse_duration
 from ollaya.decisions.answers import EXTRAS
-from ollaya.decisions.calibration import check_calibration
-from ollaya.decisions.compute import PRECISIONS
-from ollaya.decisions.errors import OllayaError
 from ollaya.decisions.fits import check_fits
 from ollaya.decisions.issues import Issues, first
+from ollaya.decisions.parameters import OVERFLOWS, PARAMETERS
 from ollaya.decisions.questions import Content, Question
-from ollaya.decisions.times import parse_duration
+from ollaya.decisions.temperatures import check_calibration
 from ollaya.decisions.validation import check_questions, parse_questions
+from ollaya.runtime.budget import Hold
 from ollaya.store.derive import Changes
 from ollaya.store.names import Name
 from ollaya.store.presets import is_preset_name
 
+ALL_EXTRAS = (*EXTRAS, "digest", "compute", "features")  # those of an answer, and those of a whole response
 MAX_STATES = 1024
 MAX_IMAGES = 256  # each model has a lower limit of its own
-MAX_REMEMBERED_BYTES = 32 * 1024
+MAX_LIGHT_BYTES = 32 * 1024  # of a body whose questions are remembered, and which waits for no larger one
 
 Body = dict[str, Any]
 
@@ -39,27 +41,38 @@ def _valid_questions(text: bytes) -> Sequence[Question]:
     return tuple(parse_questions(jsontext.loads(text)))
 
 
-@dataclass(eq=False, slots=True)
-class Decision:
+class Decision(NamedTuple):
     model: Name
     states: Sequence[Content]  # none for a load or an unload
-    questions: Sequence[Question] = ()  # none leaves it to the preset, and then to the model
+    questions: Sequence[Question]  # none leaves it to the preset, and then to the model
+    arrived: int  # by time.perf_counter_ns
+    size: float  # of its body, in bytes
+    hold: Hold
     preset: str | None = None
     keep_alive: float | None = None
     images: Sequence[bytes] = ()
     extras: frozenset[str] = frozenset()
+    escalate: bool = True
     whole_state: bool = False  # refuse a state that would be cut
-    batch: Decision | None = None  # the request that this state is part of
-    arrived: int = 0  # by time.perf_counter_ns
-    label: str = ""  # the model that a failure is counted under, once one is found in the store
+    overflow: str | None = None  # none leaves it to the model
 
 
 class Parser:
     """Reads one body. What a check returns means something only once `issues.raise_any` has passed."""
 
-    def __init__(self, body: Body, registry: str | None, size: float = math.inf) -> None:
+    def __init__(
+        self,
+        body: Body,
+        registry: str | None,
+        size: float = math.inf,
+        arrived: int = 0,
+        attachment: bytes = b"",
+        hold: Hold | None = None,
+    ) -> None:
         """`size` is the body's in bytes, where that is known."""
-        self._body, self._registry, self._size, self._issues = body, registry, size, Issues()
+        self._body, self._registry, self._issues = body, registry, Issues()
+        self._arrived, self._size = arrived or time.perf_counter_ns(), size
+        self._attachment, self._hold = attachment, hold or Hold()
 
     def decide(self) -> Decision:
         body, model = self._body, self._name("model")
@@ -76,9 +89,9 @@ class Parser:
         return self._decision(model, states or (), False)
 
     def typesafe(self) -> Decision:
-        decision = Decision(self._name("model"), self._state(), self._questions(), whole_state=True)
+        model, states, questions = self._name("model"), self._state(), self._questions()
         self._issues.raise_any()
-        return decision
+        return Decision(model, states, questions, self._arrived, self._size, self._hold, whole_state=True)
 
     def names(self, *fields: str) -> list[Name]:
         names = [self._name(field) for field in fields]
@@ -97,14 +110,18 @@ class Parser:
         self._questions()
         calibration = check_calibration(self._issues, body.get("calibration"))
         check_fits(self._issues, body.get("fits"))
-        changes = Changes(
-            questions=body.get("questions"),
-            calibration=calibration,
-            fits=body.get("fits"),
-            parameters=self._parameters(),
-            license=self._license(),
-            description=self._optional(str, "description"),
-        )
+        layers = {  # a model's digest follows this order
+            "calibration": calibration,
+            "questions": body.get("questions"),
+            "fits": body.get("fits"),
+            "heads": (heads := self._optional(dict, "heads")),
+            "heads.arrays": self._attachment if heads is not None or self._attachment else None,
+            "params": self._parameters(),
+            "license": self._license(),
+            "escalation": self._escalation(model),
+        }
+        given = {kind: value for kind, value in layers.items() if value is not None}
+        changes = Changes(given, self._optional(str, "description"))
         stream = self._optional(bool, "stream")
         self._issues.raise_any()
         return model, base, changes, stream is not False
@@ -124,26 +141,40 @@ class Parser:
 
     def _decision(self, model: Name, states: Sequence[Content], takes_images: bool) -> Decision:
         body, issues = self._body, self._issues
-        decision = Decision(model, states, self._questions())
+        questions, preset, keep_alive, images = self._questions(), None, None, []
         if body.get("preset") is not None:
-            decision.preset = self._preset("preset")
+            preset = self._preset("preset")
             if body.get("questions") is not None:
                 issues.add(("preset",), 'send either "questions" or "preset", not both', "value_error")
         if body.get("keep_alive") is not None:
             try:
-                decision.keep_alive = parse_duration(body["keep_alive"])
+                keep_alive = parse_duration(body["keep_alive"])
             except ValueError as error:
                 issues.add(("keep_alive",), str(error), "keep_alive")
         if takes_images:
-            decision.images = self._images()
+            images = self._images()
         elif body.get("images"):  # ignoring them would give answers that never saw the pictures
             issues.add(("images",), "a batch takes no images; send each state to /api/decide", "value_error")
-        decision.extras = self._extras()
+        extras, overflow = self._extras(), self._overflow()
+        escalate = self._optional(bool, "escalate") is not False
         if self._optional(bool, "stream"):
             msg = '/api/decide does not stream; omit "stream" or set it to false'
             issues.add(("stream",), msg, "stream_unsupported")
         issues.raise_any()
-        return decision
+        return Decision(
+            model,
+            states,
+            questions,
+            self._arrived,
+            self._size,
+            self._hold,
+            preset,
+            keep_alive,
+            images,
+            extras,
+            escalate,
+            overflow=overflow,
+        )
 
     def _optional(self, kind: type, field: str) -> Any:
         value = self._body.get(field)
@@ -174,7 +205,7 @@ class Parser:
         raw = self._body.get("questions")
         if raw is None:
             return ()
-        if self._size <= MAX_REMEMBERED_BYTES:
+        if self._size <= MAX_LIGHT_BYTES:
             try:
                 return _valid_questions(jsontext.dumps(raw))
             except OllayaError:
@@ -195,28 +226,43 @@ class Parser:
                 return base64.b64decode(text.encode().translate(None, b" \t\r\n"), validate=True)
             except ValueError:
                 self._issues.add(
-                    (), f"image {index} is not base64; send a PNG in base64 or as a data: URL", "value_error"
+                    (), f"image {index} is not base64; send its file in base64 or as a data: URL", "value_error"
                 )
         return b""
 
     def _extras(self) -> frozenset[str]:
         extras = self._optional(list, "extras") or ()
         for index, extra in enumerate(extras):
-            if extra not in EXTRAS:
+            if extra not in ALL_EXTRAS:
                 expected = " or ".join(map(repr, EXTRAS))
                 self._issues.add(("extras", index), f"Input should be {expected}", "enum", expected=expected)
-        return frozenset(extra for extra in EXTRAS if extra in extras)
+        return frozenset(extra for extra in ALL_EXTRAS if extra in extras)
+
+    def _overflow(self) -> str | None:
+        overflow: str | None = self._body.get("overflow")
+        if overflow not in (None, *OVERFLOWS):
+            expected = " or ".join(map(repr, OVERFLOWS))
+            self._issues.add(("overflow",), f"Input should be {expected}", "enum", expected=expected)
+        return overflow
 
     def _parameters(self) -> Body | None:
         parameters = self._optional(dict, "parameters")
         if parameters is None:
             return None
         for key, value in parameters.items():
-            if key != "precision":
-                self._issues.add(("parameters", key), 'unknown parameter; only "precision" can be set', "parameter")
-            elif value not in (None, *PRECISIONS):
-                self._issues.add(("parameters", key), f"expected one of {', '.join(PRECISIONS)}", "parameter")
-        return {key: value for key, value in parameters.items() if value is not None}
+            if key not in PARAMETERS:
+                known = " and ".join(f'"{name}"' for name in PARAMETERS)
+                self._issues.add(("parameters", key), f"unknown parameter; only {known} can be set", "parameter")
+            elif value not in (None, *PARAMETERS[key]):
+                self._issues.add(("parameters", key), f"expected one of {', '.join(PARAMETERS[key])}", "parameter")
+        return dict(parameters)
+
+    def _escalation(self, model: Name | None) -> Body | None:
+        text = self._optional(str, "escalate")
+        if not text:
+            return None if text is None else {}
+        second = self._name("escalate")
+        return {"model": second.beside(model)} if second and model else None
 
     def _license(self) -> str | None:
         texts = self._body.get("license")

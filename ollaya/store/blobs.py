@@ -6,19 +6,26 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ollaya._native.sha256 import Sha256
 from ollaya.store.documents import InvalidDocumentError
 from ollaya.store.files import write_atomically
 
-if TYPE_CHECKING:
-    from ollaya.store.manifest import Layer
-
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _CHUNK = 256 << 10  # stays in the L2 cache between the read and the hash
 
 Progress = Callable[[int, int], object]  # bytes done, bytes in all
+
+
+class Descriptor(Protocol):
+    """What a manifest says of a blob."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
 
 
 def digest_of(data: bytes) -> str:
@@ -94,12 +101,12 @@ class Blobs:
         data = self.path(digest).read_bytes()
         return data if digest_of(data) == digest else None
 
-    def check(self, layers: Iterable[Layer]) -> None:
+    def check(self, layers: Iterable[Descriptor]) -> None:
         for layer in layers:
             if not self.has(layer.digest, layer.size):
                 raise InvalidDocumentError(f"the blob {layer.digest} is missing or cut short")
 
-    def read_all(self, layers: Iterable[Layer]) -> dict[str, bytes]:
+    def read_all(self, layers: Iterable[Descriptor]) -> dict[str, bytes]:
         """Those of the small blobs that are here and intact, by digest."""
         return {layer.digest: data for layer in layers if (data := self.read(layer.digest, layer.size)) is not None}
 

@@ -28,3 +28,18 @@ class Source:
     config: dict[str, Any]  # the `config` blob: model_format, family, parameter_size, context_length…
     calibration: dict[str, Any] = field(default_factory=dict)
     quantization: str | None = None  # a GGUF's own type
+    built_tokenizer: str | None = None  # a tokenizer.json made from a vocabulary, for a checkpoint without one
+    questions: dict[str, Any] | None = None  # the model's built-in ones
+
+    @property
+    def documents(self) -> dict[str, Any]:
+        """The layers that are no file of the author's, by kind. Empty ones are left out of a manifest."""
+        own = {"decision": self.checkpoint.recipe, "calibration": self.calibration, "questions": self.questions}
+        return {"tokenizer": self.built_tokenizer} | own
+
+    @property
+    def files(self) -> list[tuple[str, Path]]:
+        """Each file with the kind of layer that it becomes."""
+        weights, own = "weights.gguf" if self.config["model_format"] == "gguf" else "weights", self.checkpoint
+        others = {"tokenizer": own.tokenizer, "projector.gguf": own.projector}
+        return [(weights, path) for path in own.weights] + [(kind, path) for kind, path in others.items() if path]

@@ -6,13 +6,11 @@ import json
 from functools import cache
 from typing import Any
 
-from ollaya.decisions import jsontext
-from ollaya.decisions.compute import PRECISIONS
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.fits import check_fits
+from ollaya.base import jsontext
+from ollaya.base.errors import OllayaError
 from ollaya.decisions.issues import Issues
 from ollaya.decisions.validation import check_questions
-from ollaya.store.checkpoint import RECIPE_VERSION
+from ollaya.store.kinds import COUNT, KINDS, TEXT, Schema, optional, record
 
 MAX_DOCUMENT = 4 << 20  # bytes
 MAX_LAYERS = 1024
@@ -22,68 +20,44 @@ class InvalidDocumentError(ValueError):
     """Says where a document is wrong. It never quotes a value, which might be somebody's question."""
 
 
-def _object(*required: str, **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "required": list(required), "properties": properties}
-
-
-def _optional(kind: str, **rules: Any) -> dict[str, Any]:
-    return {"type": [kind, "null"], **rules}
-
-
-_TEXT = {"type": "string"}
-_FLAG = {"type": "boolean"}
-_COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
-_DESCRIPTOR = _object(
+_DESCRIPTOR = record(
     *("mediaType", "digest", "size"),
-    mediaType=_TEXT,
+    mediaType=TEXT,
     digest={"type": "string", "pattern": "^sha256:[0-9a-f]{64}$", "maxLength": 71},  # $ alone admits a newline
-    size=_COUNT,
-    urls=_optional("array", items=_TEXT),
-    annotations=_optional("object", additionalProperties=_TEXT),
+    size=COUNT,
+    urls=optional("array", items=TEXT),
+    annotations=optional("object", additionalProperties=TEXT),
 )
 _CONFIG_TEXTS = ("parameter_size", "description", "source", "release_date", "engine", "layout", "parent_model")
-_LIMIT = _COUNT | {"minimum": 1}
-# What listings and requests read of a recipe. A fault in any other key fails the load.
-_RECIPE = _object(
-    **dict.fromkeys(("max_options", "max_len", "max_state_tokens"), _LIMIT),
-    **dict.fromkeys(("max_images", "head_max_len"), _COUNT),
-    **dict.fromkeys(("isolated_levels", "neutralize_none"), _FLAG),
-    special_tokens=_object(**dict.fromkeys(("cls", "sep", "pad", "mask"), _COUNT), mask_text=_TEXT),
-    config=_object(),
-)
-SCHEMAS: dict[str, dict[str, Any]] = {
-    "manifest": _object(
+_COMMIT = {"type": "string", "pattern": r"^[0-9a-f]{40,64}\Z"}
+_HUB_ENTRY = record("type", "path", type=TEXT, path=TEXT) | {
+    "if": record(type={"const": "file"}),
+    "then": record("size", "oid", size=COUNT, oid=TEXT, lfs=optional("object")),
+}
+# Those that are no layers.
+SCHEMAS: dict[str, Schema] = {
+    "manifest": record(
         *("schemaVersion", "config", "layers"),
         schemaVersion={"const": 2},
         config=_DESCRIPTOR,
         layers={"type": "array", "maxItems": MAX_LAYERS, "items": _DESCRIPTOR},
     ),
-    "config": _object(
+    "config": record(
         *("model_format", "family"),
-        model_format=_TEXT,
-        family=_TEXT,
-        context_length=_optional("integer"),
-        languages=_optional("array", items=_TEXT),
-        **dict.fromkeys(_CONFIG_TEXTS, _optional("string")),
+        model_format=TEXT,
+        family=TEXT,
+        context_length=optional("integer"),
+        languages=optional("array", items=TEXT),
+        **dict.fromkeys(_CONFIG_TEXTS, optional("string")),
     ),
-    "decision": _object(recipe={"type": "integer"}, family=_TEXT, outputs=_optional("array"))
-    | {"if": _object("recipe", recipe={"const": RECIPE_VERSION}), "then": _RECIPE},
-    "calibration": _object(),
-    "questions": _object(),
-    "fits": {"type": "array"},
-    "params": _object(precision={"enum": [*PRECISIONS, None]}),
-    "router": _object(
-        *("strategy", "default", "routes"),
-        strategy=_TEXT,
-        default=_TEXT,
-        routes={"type": "object", "minProperties": 1, "maxProperties": 64, "additionalProperties": _TEXT},
-    ),
-    "preset": _object("questions", questions=_object(), description=_optional("string")),
+    "preset": record("questions", questions=record(), description=optional("string")),
     "progress": {
         "type": "array",
-        "items": _object("offset", "size", "completed", offset=_COUNT, size=_COUNT, completed=_COUNT),
+        "items": record("offset", "size", "completed", offset=COUNT, size=COUNT, completed=COUNT),
     },
-    "checkpoint config": _object(),
+    "checkpoint config": record(),
+    "repository": record("sha", sha=_COMMIT, id=TEXT, cardData=optional("object")),
+    "list of files": {"type": "array", "items": _HUB_ENTRY},
 }
 
 
@@ -101,10 +75,10 @@ def decode(kind: str, data: bytes) -> Any:
         where = ".".join(map(str, problem.absolute_path))[:200] or "the top level"
         raise InvalidDocumentError(f'the {kind} breaks the rule "{problem.validator}" at {where}')
     issues = Issues()
-    if kind == "fits":
-        check_fits(issues, value)
-    elif kind in ("questions", "preset"):
-        check_questions(issues, value["questions"] if kind == "preset" else value)
+    if kind == "preset":
+        check_questions(issues, value["questions"])
+    elif kind in KINDS and (check := KINDS[kind].check):
+        check(issues, value)
     try:
         issues.raise_any()
     except OllayaError as error:
@@ -117,4 +91,5 @@ def _validator(kind: str) -> Any:
     from jsonschema import Draft4Validator, Draft202012Validator, validators
 
     # Draft 4's types, in which 1.0 is no integer.
-    return validators.extend(Draft202012Validator, type_checker=Draft4Validator.TYPE_CHECKER)(SCHEMAS[kind])
+    schema = SCHEMAS.get(kind) or KINDS[kind].schema
+    return validators.extend(Draft202012Validator, type_checker=Draft4Validator.TYPE_CHECKER)(schema)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store.blobs import Blobs, hex_of, short
 from ollaya.store.documents import MAX_DOCUMENT
 from ollaya.store.files import write_atomically
@@ -51,7 +52,8 @@ class Layout:
         self._lock = FileLock(self._locks / "store")  # each thread opens the file for itself, and may nest
 
     def manifest_path(self, name: Name) -> Path:
-        return self.manifests / name.path
+        paths = [self.manifests / path for path in name.paths]
+        return next(filter(os.path.lexists, paths), paths[0])
 
     def origin_path(self, name: Name, manifest: Manifest) -> Path:
         return self.origins / hex_of(f"{name.full} {manifest.digest}".encode())
@@ -65,7 +67,8 @@ class Layout:
     def name_at(self, path: Path) -> Name | None:
         """None for a temporary file, or for something that the user's file manager left."""
         with suppress(ValueError):
-            return Name.from_path(path.relative_to(self.manifests).parts, self.registry)
+            name = Name.from_path(path.relative_to(self.manifests).parts, self.registry)
+            return name if self.manifest_path(name) == path else None
         return None
 
     @contextmanager

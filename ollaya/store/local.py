@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import logging
 import os
-import secrets
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store import upkeep
-from ollaya.store.blobs import Copier, Progress
-from ollaya.store.checkpoint import Source
 from ollaya.store.documents import InvalidDocumentError
-from ollaya.store.files import move_durably, storage_errors, temporary, write_atomically
-from ollaya.store.layout import STAGING, Layout, is_staged, read_manifest
-from ollaya.store.manifest import Contents, Layer, Manifest
+from ollaya.store.files import storage_errors
+from ollaya.store.layout import Layout, is_staged, read_manifest
+from ollaya.store.manifest import Contents, Manifest
 from ollaya.store.model import StoredModel, describe
 from ollaya.store.names import Name
+from ollaya.store.seals import Copy
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +69,7 @@ class Store(Layout):
                         continue  # replaced or deleted while we read it
                     self._known.pop(name, None)
                     cause = problem if isinstance(problem, InvalidDocumentError) else "a file is missing"
-                    message = f'model "{name}" is damaged: {cause}; pull or create it again, or delete it'
+                    message = f'model "{name}" is damaged: {cause}; run `ollaya verify`, or pull or create it again'
                     raise OllayaError("STORAGE_ERROR", message) from None
                 self._known[name] = (str(path), stamp, model)
                 return model
@@ -91,44 +89,6 @@ class Store(Layout):
                     log.warning("%s", error)
         return models
 
-    def add(self, name: str | Name, source: Source, progress: Progress | None = None) -> StoredModel:
-        """Copy a checked checkpoint into the store."""
-        name, checkpoint = self.name(name), source.checkpoint
-        kind = "weights.gguf" if source.config["model_format"] == "gguf" else "weights"
-        named = [*((kind, path) for path in checkpoint.weights)]
-        named += [("tokenizer", checkpoint.tokenizer)] if checkpoint.tokenizer else []
-        named += [("projector.gguf", checkpoint.projector)] if checkpoint.projector else []
-        with storage_errors("copy the checkpoint into the store"), ExitStack() as stack:
-            total = sum(path.stat().st_size for _, path in named)
-            self.check_room(total)
-            copier, layers, drafts = Copier(total, progress), [], {}
-            for kind, path in named:
-                draft = stack.enter_context(temporary(self.blobs.folder))
-                digest = copier.copy(path, draft)
-                layers.append(Layer.of(kind, digest, draft.stat().st_size, quantization=source.quantization))
-                drafts[digest] = draft
-            contents = Contents()
-            documents = {"decision": checkpoint.recipe, "calibration": source.calibration}
-            manifest = contents.manifest(source.config, layers, **documents)
-            with self.holding(manifest):
-                for digest, draft in drafts.items():
-                    move_durably(draft, self.blobs.path(digest))
-                self.publish(name, manifest, contents)
-        self.collect()
-        return self.resolve(name)
-
-    @contextmanager
-    def staged(self, source: Source, progress: Progress | None = None) -> Iterator[str]:
-        """Hold a checkpoint under an unlisted name, for a server on this store to create a model from."""
-        name = self.name(f"{STAGING}/{secrets.token_hex(8)}")
-        try:
-            self.add(name, source, progress)
-            yield name.full
-        finally:
-            with suppress(OllayaError):  # it was never added, or else the sweep gets it
-                self.remove(name)
-            self.collect()
-
     def publish(self, name: Name, manifest: Manifest, contents: Contents, origin: Name | None = None) -> None:
         """Write `contents`, then the manifest. The model's other blobs must be in the store."""
         with storage_errors(f'write model "{name}"'), self.locked():
@@ -140,16 +100,16 @@ class Store(Layout):
             except InvalidDocumentError as problem:
                 raise OllayaError("STORAGE_ERROR", f'could not write model "{name}": {problem}; try again') from None
             if origin and (origin.host, origin.namespace) != (name.host, name.namespace):
-                write_atomically(self.origin_path(name, manifest), origin.full.encode())
+                Copy(self.root, self.origin_path(name, manifest)).replace(origin.full.encode())
             else:
                 self.origin_path(name, manifest).unlink(missing_ok=True)
-            write_atomically(self.manifest_path(name), manifest.data)
+            Copy(self.root, self.manifest_path(name)).replace(manifest.data)
 
     def copy(self, source: Name, destination: Name) -> None:
         with storage_errors(f'copy model "{source}"'), self.locked():
             model = self.resolve(source)
             if source != destination:
-                self.publish(destination, model.manifest, Contents(), model.origin if model.router else None)
+                self.publish(destination, model.manifest, Contents(), model.origin if model.targets else None)
 
     def remove(self, name: Name) -> None:
         """Drop a name, whole or damaged. `collect` frees its blobs."""
@@ -190,6 +150,16 @@ class Store(Layout):
     def _read(self, name: Name, path: Path) -> StoredModel:
         modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         manifest = read_manifest(path)
+        # A program that keeps no copies may have replaced the model, but then it has other blobs.
+        if (copy := Copy(self.root, path).contradicts(manifest.data)) and all(
+            layer.digest.encode() in copy for layer in manifest.blobs
+        ):
+            raise InvalidDocumentError("its manifest was altered")
+        return self.open(name, manifest, modified_at)
+
+    def open(self, name: Name, manifest: Manifest, modified_at: datetime | None = None) -> StoredModel:
+        """The model of a manifest whose blobs are in the store, whether or not it has been published."""
+        modified_at = modified_at or datetime.now(UTC)
         contents = Contents(self.blobs.read_all(manifest.documents))
         origin = name
         with suppress(FileNotFoundError, ValueError):

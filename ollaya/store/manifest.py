@@ -8,13 +8,13 @@ from typing import Any
 
 from ollaya.store.blobs import digest_of, hex_of
 from ollaya.store.documents import MAX_DOCUMENT, InvalidDocumentError, decode, encode
+from ollaya.store.kinds import KINDS, kinds_of
 
 QUANTIZATION = "org.ollaya.quantization"
 CONFIG = "config.v1+json"
-# Layers that are read whole into memory.
-DOCUMENTS = (CONFIG, "decision", "calibration", "questions", "fits", "router", "params", "license")
-# Layers for other runtimes: we build our own graphs from the weights.
-_UNUSED = ("arch", "graph.onnx")
+DOCUMENTS = (CONFIG, *kinds_of("json", "text"))
+_UNUSED = kinds_of("unused")
+_NETWORK = [name for name, kind in KINDS.items() if kind.network]
 _PREFIX = "application/vnd.ollaya."
 _MEDIA_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
 
@@ -54,13 +54,16 @@ class Manifest:
     digest: str  # hex, with no prefix
     config: Layer
     layers: tuple[Layer, ...]
+    network_key: str  # the same for all models that one network can serve, at one precision
 
     @classmethod
     def parse(cls, data: bytes) -> Manifest:
         if len(data) > MAX_DOCUMENT:
             raise InvalidDocumentError("the manifest is over 4 MiB")
         raw = decode("manifest", data)
-        manifest = cls(data, hex_of(data), Layer.from_json(raw["config"]), (*map(Layer.from_json, raw["layers"]),))
+        layers = (*map(Layer.from_json, raw["layers"]),)
+        network = " ".join(layer.digest for kind in _NETWORK for layer in layers if layer.kind == kind)
+        manifest = cls(data, hex_of(data), Layer.from_json(raw["config"]), layers, network)
         for layer in manifest.documents:
             if layer.size > MAX_DOCUMENT:
                 raise InvalidDocumentError(f"the {'config' if layer is manifest.config else layer.kind} is over 4 MiB")
@@ -106,8 +109,8 @@ class Contents(dict[str, bytes]):
     """Small blobs in memory, by digest."""
 
     def layer(self, kind: str, value: Any) -> Layer:
-        """Keep a text or a JSON value, and describe it."""
-        data = value.encode() if isinstance(value, str) else encode(value)
+        """Keep bytes, a text or a JSON value, and describe it."""
+        data = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else encode(value)
         self[digest := digest_of(data)] = data
         return Layer.of(kind, digest, len(data))
 

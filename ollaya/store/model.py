@@ -7,11 +7,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.compute import PRECISIONS
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
+from ollaya.base.precisions import PRECISIONS
+from ollaya.decisions.layers import Layers
+from ollaya.decisions.parameters import PARAMETERS
+from ollaya.decisions.scorer import Scorer
+from ollaya.decisions.temperatures import OF_LEVELS
 from ollaya.store.blobs import Blobs
 from ollaya.store.checkpoint import Checkpoint
 from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.files import storage_errors
+from ollaya.store.heads import check_heads, scorer_of
+from ollaya.store.kinds import kinds_of
 from ollaya.store.manifest import QUANTIZATION, Contents, Manifest
 from ollaya.store.names import Name
 from ollaya.store.recipes import recipe_for
@@ -36,12 +43,38 @@ class Description:
     config: dict[str, Any]
     recipe: dict[str, Any]  # empty for a router, and for a model that cannot run here
     unsupported: str | None  # why it cannot
-    calibration: dict[str, Any]
-    questions: dict[str, Any] | None
-    fits: list[dict[str, Any]]
-    precision: str | None  # the pinned one
+    documents: dict[str, Any]  # the JSON layers that it has, by kind
+    layers: Layers  # those that shape its answers, parsed
     router: Router | None
+    escalation: Name | None  # the model that is asked again what this one does not accept
     license: str
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        return self.documents.get("calibration") or {}
+
+    @property
+    def questions(self) -> dict[str, Any] | None:
+        return self.documents.get("questions")
+
+    @property
+    def fits(self) -> list[dict[str, Any]]:
+        return self.documents.get("fits") or []
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        stored = self.documents.get("params", {})
+        return {key: stored[key] for key in PARAMETERS if stored.get(key)}
+
+    @property
+    def precision(self) -> str | None:
+        """The pinned one."""
+        return self.parameters.get("precision")
+
+    @property
+    def targets(self) -> list[Name]:
+        """The models that it may hand a state to."""
+        return self.router.targets if self.router else [self.escalation] if self.escalation else []
 
     def check_supported(self) -> None:
         if self.unsupported:
@@ -49,7 +82,7 @@ class Description:
 
 
 def describe(manifest: Manifest, contents: Contents, origin: Name, registry: str | None) -> dict[str, Any]:
-    """The fields of a Description. A router's targets are relative to `origin`."""
+    """The fields of a Description. Its targets are relative to `origin`."""
     if absent := [layer.digest for layer in manifest.documents if layer.digest not in contents]:
         raise InvalidDocumentError(f"the blob {absent[0]} is missing or altered")
     config = contents.document(manifest, "config")
@@ -57,35 +90,50 @@ def describe(manifest: Manifest, contents: Contents, origin: Name, registry: str
         recipe, unsupported = recipe_for(manifest, contents), None
     except OllayaError as error:
         recipe, unsupported = {}, error.message
+    documents = {kind: contents.document(manifest, kind) for kind in kinds_of("json") if manifest.first(kind)}
     is_router = config["model_format"] == "router" and not unsupported
+    layers = Layers.parse(_with_level_temperature(documents))
+    check_heads(layers.heads, manifest, config["family"])
     return {
         "manifest": manifest,
         "config": config,
         "recipe": recipe,
         "unsupported": unsupported,
-        "calibration": contents.document(manifest, "calibration") or {},
-        "questions": contents.document(manifest, "questions"),
-        "fits": contents.document(manifest, "fits") or [],
-        "precision": (contents.document(manifest, "params") or {}).get("precision"),
-        "router": _router(contents.document(manifest, "router"), origin, registry) if is_router else None,
+        "documents": documents,
+        "layers": layers,
+        "router": _router(documents["router"], origin, registry) if is_router else None,
+        "escalation": _target(documents["escalation"]["model"], origin, registry)
+        if "escalation" in documents
+        else None,
         "license": "\n\n".join(contents[layer.digest].decode(errors="replace") for layer in manifest.all("license")),
     }
+
+
+def _with_level_temperature(documents: dict[str, Any]) -> dict[str, Any]:
+    """The Rust Ollaya keeps one of a model's temperatures in the `decision` layer, for which we have our own recipe."""
+    if OF_LEVELS not in (decision := documents.get("decision", {})):
+        return documents
+    return documents | {"calibration": documents.get("calibration", {}) | {OF_LEVELS: decision[OF_LEVELS]}}
+
+
+def _target(text: str, origin: Name, registry: str | None) -> Name:
+    try:
+        return Name.parse(text, registry, beside=origin)
+    except ValueError as error:
+        raise InvalidDocumentError(f"the model points to an {error}") from None
 
 
 def _router(raw: dict[str, Any], origin: Name, registry: str | None) -> Router:
     if raw["default"] not in raw["routes"]:
         raise InvalidDocumentError("the router's default is not one of its routes")
-    try:
-        routes = {route: Name.parse(target, registry, beside=origin) for route, target in raw["routes"].items()}
-    except ValueError as error:
-        raise InvalidDocumentError(f"the router has an {error}") from None
+    routes = {route: _target(target, origin, registry) for route, target in raw["routes"].items()}
     return Router(raw["strategy"], raw["default"], routes)
 
 
 @dataclass(frozen=True, slots=True)
 class StoredModel(Description):
     name: Name
-    origin: Name  # where a copied router came from; else `name`
+    origin: Name  # where a copied model with targets came from; else `name`
     modified_at: datetime
     blobs: Blobs
     cache: Path
@@ -114,6 +162,17 @@ class StoredModel(Description):
             "parameter_size": "" if self.router else self.config.get("parameter_size") or "",
             "quantization_level": self._quantization(),
         }
+
+    def read_scorer(self) -> Scorer:
+        """Of a model that has heads. It blocks."""
+        heads, layer = self.layers.heads, self.manifest.first("heads.arrays")
+        assert heads and layer
+        try:
+            with storage_errors(f'read model "{self.name}"'):
+                return scorer_of(heads, self.blobs.read(layer.digest, layer.size))
+        except InvalidDocumentError as problem:
+            message = f'model "{self.name}" is damaged: {problem}; pull or train it again, or delete it'
+            raise OllayaError("STORAGE_ERROR", message) from None
 
     def _paths(self, *kinds: str) -> tuple[Path, ...]:
         return tuple(self.blobs.path(layer.digest) for layer in self.manifest.all(*kinds))

@@ -6,12 +6,20 @@ import re
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from ollaya.decisions.hosts import check_registry, is_host, split_scheme
+from ollaya.base.hosts import check_registry, is_host, split_scheme
 
 DEFAULT_HOST = "ollaya.dev"
 DEFAULT_NAMESPACE = "library"
+HUB_HOST = "hf.co"
+HUB_ALIAS = "huggingface.co"
 
 _PART = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,79}")
+_HUB_PART = r"\w[\w.-]{0,95}"
+_ON_HUB = re.compile(  # a name, or the address of a repository's page
+    rf"(?:https?://)?(?:hf|huggingface)\.co/(?P<owner>{_HUB_PART})/(?P<repository>{_HUB_PART})"
+    rf"(?::(?P<tag>{_HUB_PART})|(?:/tree/(?:main|(?P<branch>{_HUB_PART})))?/?(?:[?#]\S*)?)",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +30,15 @@ class Name:
     tag: str
     scheme: str = field(default="https", compare=False)
     on_default_host: bool = field(default=True, compare=False)
+    typed: str = field(default="", compare=False)  # `namespace/model:tag` with its capitals, for the hub
 
     @classmethod
     def parse(cls, text: str, registry: str | None = None, beside: Name | None = None) -> Name:
         """`registry` is OLLAYA_REGISTRY. A missing host or namespace is that of `beside`, when given."""
+        if found := _ON_HUB.fullmatch(text.strip()):
+            owner, model, tag = found["owner"], found["repository"], found["tag"] or found["branch"] or "latest"
+            typed = f"{owner}/{model}:{tag}"
+            return cls(HUB_HOST, owner.lower(), model.lower(), tag.lower(), on_default_host=False, typed=typed)
         default_scheme, default_host = check_registry(registry or DEFAULT_HOST)
         scheme, rest = split_scheme(text)
         *path, last = rest.split("/", 3)
@@ -40,14 +53,17 @@ class Name:
         if not scheme:
             scheme = beside.scheme if beside and host == beside.host else "https"
             scheme = default_scheme if host == default_host and scheme == "https" else scheme
-        return cls(host, namespace, model, tag, scheme, host == default_host)
+        typed = f"{namespace}/{model}:{tag}"
+        if text.isascii() and typed.startswith(text.lower()):
+            typed = text + typed[len(text) :]
+        return cls(host, namespace, model, tag, scheme, host == default_host, typed)
 
     @classmethod
     def from_path(cls, parts: tuple[str, ...], registry: str | None = None) -> Name:
         """The inverse of `path`."""
         host, namespace, model, tag = parts
         name = cls.parse(f"{host.replace('_', ':')}/{namespace}/{model}:{tag}", registry)
-        if name.path.parts != parts:
+        if parts not in (path.parts for path in name.paths):
             raise ValueError(f"{'/'.join(parts)} is not the path of a model name")
         return name
 
@@ -57,6 +73,12 @@ class Name:
         prefix = "" if self.namespace == DEFAULT_NAMESPACE else f"{self.namespace}/"
         return f"{prefix}{self.model}:{self.tag}"
 
+    def beside(self, other: Name) -> str:
+        """The spelling for a layer of `other`. It keeps its meaning when both move to another registry."""
+        if self.on_hub:  # with its capitals, which a pull from a mirror needs
+            return f"{self.host}/{self.typed}"
+        return f"{self.namespace}/{self.model}:{self.tag}" if self.host == other.host else self.full
+
     @property
     def full(self) -> str:
         """The form that means the same whatever the default registry is."""
@@ -65,6 +87,15 @@ class Name:
     @property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.host.replace(":", "_"), self.namespace, self.model, self.tag)
+
+    @property
+    def paths(self) -> tuple[PurePosixPath, ...]:
+        """`path`, and where release 0.1.0 kept the name: to it, the hub's two hosts were different ones."""
+        return (self.path, PurePosixPath(HUB_ALIAS, *self.path.parts[1:])) if self.on_hub else (self.path,)
+
+    @property
+    def on_hub(self) -> bool:
+        return self.host == HUB_HOST
 
     @property
     def repository_url(self) -> str:

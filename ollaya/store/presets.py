@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store.documents import InvalidDocumentError, decode, encode
-from ollaya.store.files import storage_errors, write_atomically
-from ollaya.store.layout import check_format
+from ollaya.store.files import storage_errors
+from ollaya.store.layout import Layout, check_format
+from ollaya.store.seals import Copy
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,13 @@ class PresetFiles:
         path = self._path(name)
         with storage_errors(f'read preset "{name}"'):
             try:
-                raw, modified = decode("preset", path.read_bytes()), path.stat().st_mtime
+                raw, modified = decode("preset", data := path.read_bytes()), path.stat().st_mtime
+                if Copy(self._root, path).contradicts(data):
+                    raise InvalidDocumentError("its file was altered")
             except FileNotFoundError:
                 raise _not_found(name) from None
             except InvalidDocumentError as problem:
-                message = f'preset "{name}" is damaged: {problem}; create it again, or delete it'
+                message = f'preset "{name}" is damaged: {problem}; run `ollaya verify`, or create it again'
                 raise OllayaError("STORAGE_ERROR", message) from None
         return Preset(name, raw["questions"], raw.get("description"), datetime.fromtimestamp(modified, UTC))
 
@@ -59,15 +62,16 @@ class PresetFiles:
 
     def write(self, preset: Preset) -> None:
         description = {} if preset.description is None else {"description": preset.description}
-        with storage_errors(f'write preset "{preset.name}"'):
-            check_format(self._root)
-            write_atomically(self._path(preset.name), encode(description | {"questions": preset.questions}))
+        copy = Copy(self._root, self._path(preset.name))
+        with storage_errors(f'write preset "{preset.name}"'), Layout(self._root).locked():
+            copy.replace(encode(description | {"questions": preset.questions}))
 
     def delete(self, name: str) -> None:
         with storage_errors(f'delete preset "{name}"'):
             check_format(self._root)
             try:
                 self._path(name).unlink()
+                Copy(self._root, self._path(name)).path.unlink(missing_ok=True)
             except FileNotFoundError:
                 raise _not_found(name) from None
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store import catalog
 from ollaya.store.checkpoint import RECIPE_VERSION
 from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.families import of_format
 from ollaya.store.manifest import Contents, Manifest
 
-_FORMATS = {"laya": "onnx", "nli": "onnx", "decider": "onnx", "winnow": "gguf", "instruct": "gguf"}  # by family
 _ENGINES = (None, "onnx", "llama")
 _REQUIRED = {"onnx": ("weights", "tokenizer", "decision"), "gguf": ("weights.gguf", "decision"), "router": ("router",)}
 
@@ -35,7 +35,7 @@ def recipe_for(manifest: Manifest, contents: Contents) -> dict[str, Any]:
         if (strategy := contents.document(manifest, "router")["strategy"]) != "script":
             raise _unsupported(f'the router strategy "{strategy}"')
         return {}
-    if _FORMATS.get(decision.get("family", "")) != model_format:
+    if decision.get("family") not in of_format(model_format):
         raise _unsupported(f'the family "{decision.get("family")}" in the format "{model_format}"')
     return decision
 

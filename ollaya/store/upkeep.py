@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from ollaya.store import seals
 from ollaya.store.documents import InvalidDocumentError
 from ollaya.store.files import TEMPORARY
 from ollaya.store.layout import PULL_HOLD, Layout, is_staged, read_manifest
@@ -32,6 +33,7 @@ def collect(store: Layout) -> None:
         _clear_leftovers(store)
         _clear_partials(store)
         _free_unused(store)
+        _clear_seals(store)
 
 
 def _clear_leftovers(store: Layout) -> None:
@@ -42,7 +44,7 @@ def _clear_leftovers(store: Layout) -> None:
         if is_staged(name) and _age(store.manifest_path(name)) > DAY:
             store.unlink_manifest(name)
     # Only where we write: the root may be a folder that the user keeps other things in.
-    places = ("blobs", "holds", "origins", "presets", "manifests/*/*/*")
+    places = ("blobs", "holds", "origins", "presets", seals.FOLDER, "manifests/*/*/*")
     for pattern in (*(f"{place}/.*{TEMPORARY}" for place in places), "cache/*/*.draft"):
         for path in list(store.root.glob(pattern)):
             if _age(path) > DAY:
@@ -92,6 +94,10 @@ def _free_unused(store: Layout) -> None:
         return
     origins = {store.origin_path(name, manifest) for name, manifest in named.items() if isinstance(name, Name)}
     manifests = list(named.values())
+    for name, manifest in named.items():  # one that was altered no longer lists all that `verify` needs to mend it
+        copy = seals.Copy(store.root, store.manifest_path(name) if isinstance(name, Name) else name)
+        if earlier := copy.contradicts(manifest.data):
+            manifests.append(Manifest.parse(earlier))
     for path in _entries(store.holds):
         with suppress(FileNotFoundError, InvalidDocumentError):  # released just now, or torn by a power cut
             manifests.append(read_manifest(path))
@@ -103,6 +109,16 @@ def _free_unused(store: Layout) -> None:
     unused += [path for path in _entries(store.origins) if _is_key(path.name) and path not in origins]
     for path in unused:
         _delete(path)
+
+
+def _clear_seals(store: Layout) -> None:
+    found = list(store.root.glob(f"{seals.FOLDER}/[!.]*"))  # first, since a blob is sealed without the lock
+    small = (path for pattern in ("manifests/*/*/*/*", "presets/*", "origins/*") for path in store.root.glob(pattern))
+    wanted = {seals.Copy(store.root, path).path for path in small}
+    wanted |= {seals.Seal.of_blob(path).path for path in _entries(store.blobs.folder)}
+    for path in found:
+        if path not in wanted and _is_key(path.name.removeprefix("sha256-")):
+            _delete(path)
 
 
 def _blob_files(store: Layout) -> Iterator[tuple[Path, str, bool]]:

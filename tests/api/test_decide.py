@@ -10,7 +10,7 @@ import pytest
 import typesafe_sdk
 from prometheus_client.parser import text_string_to_metric_families
 
-from ollaya.decisions.settings import Settings
+from ollaya.base.settings import Settings
 from ollaya.service.local import Local
 from tests.support.seeded import QUESTIONS, STATE
 from tests.support.stores import add_router
@@ -315,7 +315,7 @@ def test_metrics(server):
         families = text_string_to_metric_families(reply.data.decode())
         return [sample for family in families for sample in family.samples]
 
-    create(server, "counted", "nli", description="Has a runner of its own")
+    create(server, "counted", "nli", parameters={"precision": "int8"})  # a network of its own
     ask(server, "/api/decide/batch", model="counted", states=["a", "b"]).ok()
     ask(server, "/v1/systemone", model="counted", state=LONG)
     ask(server, model="typed-by-a-caller")

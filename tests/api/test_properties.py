@@ -17,7 +17,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from ollaya.api import openapi
+from ollaya.api import routes
 from tests.support.checkpoints import write_laya
 from tests.support.json_values import JSON
 from tests.support.registry import Registry
@@ -42,7 +42,7 @@ VALID = {
     | {"parameters": {"precision": "int16"}, "license": ["MIT"], "description": "", "stream": False},
     "/api/presets/create": {"name": "new", "questions": QUESTIONS, "description": ""},
 }
-OPERATIONS = [(path, method) for path, item in openapi.document()["paths"].items() for method in item]
+OPERATIONS = [(path, method) for path, item in routes.document()["paths"].items() for method in item]
 QUICK = {"phases": [Phase.generate], "suppress_health_check": list(HealthCheck)}
 
 

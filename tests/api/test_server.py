@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from ollaya.api.server import listen
-from ollaya.decisions.address import Address
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.address import Address
+from ollaya.base.errors import OllayaError
 from tests.support.checkpoints import write_bart
 from tests.support.scripted import PRELUDE, Stage
 from tests.support.server import TIMEOUT, Server, eventually, free_port, receive

@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from ollaya.api import openapi
-from ollaya.decisions.errors import STATUS
-from ollaya.store.trees import export_models
+from ollaya.api import routes
+from ollaya.base.errors import STATUS
+from ollaya.store.sources.tree import export_models
 from tests.support.paths import ROOT
 from tests.support.registry import Registry, noise
 from tests.support.seeded import seed_models
@@ -28,7 +28,8 @@ def registry():
 def server(tmp_path_factory, registry):
     server = Server(tmp_path_factory.mktemp("streams"), OLLAYA_REGISTRY=registry.url, no_proxy="*")
     seed_models(server)
-    export_models(server.store, ["laya:en"], server.home / "tree")
+    server.store.copy(server.store.name("nli"), server.store.name("nli:small"))
+    export_models(server.store, ["laya:en", "nli:small"], server.home / "tree")
     registry.add_tree(server.home / "tree")
     with server:
         yield server
@@ -69,8 +70,8 @@ def test_the_manuals_requests_give_what_it_shows(server):
 
 
 def test_the_manual_names_every_route_and_code(server):
-    assert server.get("/openapi.json").json == openapi.document()
-    paths = [path.removesuffix("/{digest}") for path in openapi.document()["paths"]]
+    assert server.get("/openapi.json").json == routes.document()
+    paths = [path.removesuffix("/{digest}") for path in routes.document()["paths"]]
     assert [name for name in [*paths, *STATUS] if f"{name}`" not in MANUAL] == []
 
 

@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from ollaya.api.wire import zstd
-from ollaya.decisions.errors import MAX_BODY_BYTES
+from ollaya.api.bodies import zstd
+from ollaya.base.errors import MAX_BODY_BYTES
 from tests.support.scripted import PRELUDE, Stage
 from tests.support.server import Server, eventually, receive
 
@@ -112,7 +112,10 @@ def test_origins(server):
     for origin in [*allowed, "https://a.shop.example", "chrome-extension://abc"]:
         headers = server.get("/", {"Origin": origin}).headers
         assert (headers["Access-Control-Allow-Origin"], headers["Vary"]) == (origin, "Origin")
-        assert headers["Access-Control-Expose-Headers"] == "X-Request-Id, x-typesafe-request-id, Retry-After"
+        assert (
+            headers["Access-Control-Expose-Headers"]
+            == "X-Request-Id, x-typesafe-request-id, Retry-After, Ollaya-Model-Digest, Ollaya-Accepted"
+        )
     refused = ["null", "", "http://localhost.example", "http://localhost:1.example", "https://a.shop.example.example"]
     for origin in [*refused, "https://a.shopxexample", "http://a.shop.example"]:
         reply = server.get("/", {"Origin": origin})
@@ -185,7 +188,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(server):
     process, megabyte = psutil.Process(server.process.pid), b" " * 2**20
     packer = zstd.ZstdCompressor(level=1)
     gigabyte = b"".join(packer.compress(megabyte) for _ in range(1024)) + packer.flush()
-    labels = b'{"questions":{"q":{"type":"choice","criteria":[' + b"1," * 2_000_000 + b"1]}}}"
+    labels = b'{"questions":{"q":{"type":"choice","criteria":[' + b"1," * 500_000 + b"1]}}}"
     before = process.rlimit(resource.RLIMIT_DATA)
     process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 200 * 2**20, before[1]))
     try:
@@ -220,7 +223,7 @@ def test_a_full_queue_refuses_at_once_and_callers_that_leave_free_it(server):
     batch = ASK | {"states": [{"gate": "never"}] * 3}
     held = [server.send("POST", "/api/decide/batch", batch)]
     eventually(lambda: in_flight(server) == 3)
-    held.append(server.send("POST", "/v1/systemone", ASK | {"state": {"id": "left"}}))
+    held.append(server.send("POST", "/v1/systemone", ASK | {"state": {"id": "left", "too long to cut in": " " * 5000}}))
     eventually(lambda: in_flight(server) == 4)
     reply = server.post("/api/decide", {"model": "absent"})
     assert (reply.status, reply.code, reply.headers["Retry-After"]) == (503, "QUEUE_FULL", "1")

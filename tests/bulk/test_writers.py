@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -80,3 +81,50 @@ def test_json_values_keep_their_type_in_parquet_where_a_column_has_one(tmp_path)
         ["b", None, 0.5, False, "[]", "1"],
     ]
     assert load(copy(path, "jsonl")) == load(path)
+
+
+def test_parquet_columns_that_python_cannot_hold_are_copied_exactly(tmp_path):
+    columns = {
+        "text": [b"a", b"b"],
+        "x": pa.array([0.1, float("nan")], "float32"),
+        "times": pa.array([[1], None], pa.list_(pa.timestamp("ns"))),
+        "clock": pa.array([1, None], pa.time64("ns")),
+        "pairs": pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int8())),
+        "tiny": [decimal.Decimal("0.0000000010"), None],
+    }
+    pq.write_table(pa.table(columns, metadata={"made": "here"}), path := tmp_path / "in.parquet")
+    before, after = pq.read_table(path), pq.read_table(copy(path, "parquet"))
+    assert after.schema.equals(before.schema, check_metadata=True)
+    assert (after.drop("x"), repr(after["x"].to_pylist())) == (before.drop("x"), repr(before["x"].to_pylist()))
+    first = ["a", 0.1, ["1970-01-01 00:00:00.000000001"], "00:00:00.000000001", [["k", 1]], "0.0000000010"]
+    assert list(load(copy(path, "jsonl"))[0].values()) == first
+
+
+def test_json_numbers_keep_their_spelling(tmp_path):
+    (path := tmp_path / "in.jsonl").write_text('{"text": "a", "x": 1.10, "y": 0.12345678901234567890123, "z": 1e400}\n')
+    assert copy(path, "jsonl").read_text() == path.read_text()
+    assert list(load(copy(path, "csv"))[0].values()) == ["a", "1.10", "0.12345678901234567890123", "1e400"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "cells"),
+    [
+        ("jsonl", [2**62, 1]),
+        ("jsonl", [["a"], []]),
+        ("jsonl", [{"a": [1]}, None]),
+        ("xlsx", [datetime.date(2024, 3, 1), None]),
+        ("xlsx", [datetime.datetime(2024, 3, 1, 9, 30), None]),
+    ],
+)
+def test_typed_cells_keep_their_type_in_parquet(tmp_path, monkeypatch, suffix, cells):
+    monkeypatch.setattr("ollaya.bulk.writers.ROW_GROUP", 1)
+    path = save(tmp_path / f"in.{suffix}", [["text", "x"], *(["a", cell] for cell in cells)])
+    assert [row["x"] for row in load(copy(path, "parquet"))] == cells
+
+
+@pytest.mark.parametrize("group", [1, 2])
+@pytest.mark.parametrize("cells", [[2**62 + 1, 0.5], [1.5, True], [{"a": 1}, {"b": 2}], [{}, {}], [[1], ["a"]]])
+def test_cells_that_share_no_type_are_their_json_in_parquet(tmp_path, monkeypatch, group, cells):
+    monkeypatch.setattr("ollaya.bulk.writers.ROW_GROUP", group)
+    path = save(tmp_path / "in.jsonl", [["text", "x"], *(["a", cell] for cell in cells)])
+    assert [json.loads(row["x"]) for row in load(copy(path, "parquet"))] == cells

@@ -1,5 +1,6 @@
 """`batch` against a real server, and on a real local Ray."""
 
+import itertools
 import json
 import re
 import signal
@@ -13,9 +14,11 @@ import pytest
 
 from ollaya import Client, OllayaError
 from ollaya.bulk import asking, scoring
+from ollaya.bulk.job import Order, open_job
 from ollaya.bulk.journal import open_journal
+from ollaya.bulk.tables import open_table
 from tests.support.cli import QUESTIONS, TIMEOUT
-from tests.support.server import eventually, free_port
+from tests.support.server import Server, eventually, free_port
 from tests.support.tables import load, save
 
 ASK = ("--questions", json.dumps(QUESTIONS))
@@ -80,7 +83,7 @@ def test_each_row_gets_the_answers_of_a_single_request(ollaya_cli, client, suffi
     rows = tickets(CHUNK) + [["x", state] for state in STATES]
     ran = ollaya_cli("batch", "laya", "--input", save(Path("in.csv"), rows), "--output", f"out.{suffix}", *ASK)
     assert (ran.code, ran.out) == (0, "")
-    assert "states cut to fit the model's context: 1" in ran.err
+    assert "1 state was cut to fit the model's context" in ran.err
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", f"out.{suffix}"]
     for (key, state), found in zip(rows[1:], load(Path(f"out.{suffix}")), strict=True):
         single = client.decide("laya", state, QUESTIONS)
@@ -231,6 +234,66 @@ def test_a_change_during_the_run_gives_no_output(client, part):
     assert not Path("out.csv").exists()
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [("laya:en", "laya:multilingual"), ("laya", "laya:en")])
+def test_rows_of_a_model_that_had_the_name_for_a_moment_are_not_published(
+    ollaya_cli, client, monkeypatch, ours, theirs
+):
+    save(Path("in.csv"), tickets(3 * CHUNK))
+    client.copy(ours, "swapped")
+    decide, calls = Client.decide_batch, itertools.count()
+
+    def swapping(*args, **options):
+        client.copy(theirs if next(calls) == 1 else ours, "swapped")
+        try:
+            return decide(*args, **options)
+        finally:
+            client.copy(ours, "swapped")
+
+    monkeypatch.setattr(Client, "decide_batch", swapping)
+    ran = ollaya_cli("batch", "swapped", *FILES, *ASK)
+    assert (ran.code, "swapped was replaced during the run" in ran.err, Path("out.csv").exists()) == (1, True, False)
+    ran = ollaya_cli("batch", "swapped", *FILES, *ASK)
+    assert f"Resuming: {CHUNK} of" in ran.err
+    digests = {entry["name"]: entry["digest"] for entry in client.models()}
+    assert f"rows to out.csv with swapped ({digests['swapped:latest']})" in ran.err
+    assert ollaya_cli("batch", ours, "--input", "in.csv", "--output", "whole.csv", *ASK).code == 0
+    assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+def test_a_ray_workers_rows_are_checked_after_its_first_chunk_too(client):
+    from ollaya.bulk.cluster import Worker
+
+    client.copy("laya:en", "swapped")
+    digests = {"swapped": next(entry["digest"] for entry in client.models() if entry["name"] == "laya:en")}
+    table = open_table(save(Path("in.csv"), tickets(2)))
+    worker = Worker("swapped", digests, QUESTIONS, {})
+
+    def chunk(first):
+        (reply,) = worker({"text": [json.dumps([first, ["hello"]])]})["reply"]
+        return first, json.loads(reply)["results"]
+
+    with open_job(Order(table, Path("out.csv"), "swapped", digests, {}, QUESTIONS)) as job:
+        job.add(*chunk(0))
+        client.copy("laya:multilingual", "swapped")
+        with worker.service, pytest.raises(OllayaError, match="replaced during the run"):
+            job.add(*chunk(1))
+        assert job.journal.rows() == 1
+
+
+def test_a_resumed_job_starts_again_at_another_precision(ollaya_cli, stocked_server, monkeypatch, tmp_path_factory):
+    save(Path("in.csv"), tickets(2 * CHUNK))
+    with paused("ollaya.bulk.journal:Journal add", 2, "laya:en", *FILES, *ASK):
+        pass
+    settings = {name: stocked_server.env[name] for name in ("OLLAYA_MODELS", "OLLAYA_REGISTRY")}
+    with Server(tmp_path_factory.mktemp("home"), **settings, OLLAYA_PRECISION="int8") as server:
+        monkeypatch.setenv("OLLAYA_HOST", server.url)
+        ran = ollaya_cli("batch", "laya:en", *FILES, *ASK)
+        assert ollaya_cli("batch", "laya:en", "--input", "in.csv", "--output", "fresh.csv", *ASK).code == 0
+    assert re.search(r"Starting again: the precision or the device changed from \w+ on \S+ to I8 on cpu", ran.err)
+    assert "Resuming" not in ran.err
+    assert Path("out.csv").read_bytes() == Path("fresh.csv").read_bytes()
+
+
 def test_a_damaged_journal_says_how_to_go_on(tmp_path):
     (tmp_path / "journal.sqlite").write_bytes(b"rubbish" * 100)
     with pytest.raises(OllayaError, match="delete that folder"), open_journal(tmp_path):
@@ -250,7 +313,8 @@ def test_a_full_queue_is_waited_out(monkeypatch):
 
 @pytest.mark.parametrize("code", ["INFERENCE_FAILED", "INTERNAL"])
 def test_a_failure_that_may_pass_is_tried_once_more(code):
-    fine = {"state_truncated": False, "answers": {}}
+    compute = {"precision": "I16", "device": "cpu"}
+    fine = {"model": "m", "state_truncated": False, "answers": {}, "routing": None, "digest": "", "compute": compute}
     failed, long = ({"code": each, "error": "no"} for each in (code, "INPUT_TOO_LONG"))
     replies = {"fine": [fine], "once": [failed, fine], "always": [failed, failed], "long": [long]}
     results = scoring.score(lambda states: [replies[state].pop(0) for state in states], list(replies))

@@ -57,6 +57,19 @@ def test_create_pulls_its_base_and_the_result_shows_runs_and_stops(ollaya_cli):
     eventually(lambda: "made:latest" not in table(ollaya_cli("ps")))
 
 
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_shown_modelfile_keeps_a_calibration_and_fits(ollaya_cli, fitted):
+    fits = [{"id": "refund", "question": QUESTIONS["refund"], "temperature": 3, "threshold": 0.9}] * fitted
+    with Client() as client:
+        client.create("tuned", "laya:en", questions=QUESTIONS, calibration={"temperature": [4, 4, 4]}, fits=fits)
+        Path("Modelfile").write_text(ollaya_cli("show", "tuned", "--modelfile").out)
+        assert ollaya_cli("create", "retuned").code == 0
+        assert client.decide("retuned", "hello")["answers"] == client.decide("tuned", "hello")["answers"]
+    assert ("keeps its fits" in Path("Modelfile").read_text()) == fitted
+    assert ("temperature 3, accepts from probability 0.9" in ollaya_cli("show", "tuned").out) == fitted
+    assert ('"threshold": 0.9' in ollaya_cli("show", "tuned", "--fits").out) == fitted
+
+
 def test_a_shown_modelfile_makes_the_same_model(ollaya_cli):
     asked = {'say """ é': {"type": "noul", "instructions": 'a "quote"'}}
     Client().create("first", "laya:en", questions=asked, description="Für # uns", parameters={"precision": "int8"})

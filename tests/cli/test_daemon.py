@@ -25,7 +25,8 @@ def absent(tmp_path):
 def test_commands_start_one_server_between_them_and_stop_ends_it(absent):
     with ThreadPoolExecutor() as pool:
         listed = list(pool.map(lambda _: execute(absent.env, "list"), range(3)))
-    assert listed == [(0, "NAME   ID   SIZE   MODIFIED\n", "")] * 3
+    started = f"Started a server in the background at {absent.url}. `ollaya stop` ends it.\n"
+    assert sorted(listed) == [(0, "NAME   ID   SIZE   MODIFIED\n", err) for err in ("", "", started)]
     [pid_file] = absent.home.glob(".ollaya/*.pid")
     process = psutil.Process(int(pid_file.read_text()))
     assert absent.port in [each.laddr.port for each in process.net_connections()]

@@ -18,7 +18,11 @@ from pytest import approx
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, log_loss
 
-from ollaya import Client
+from ollaya import Client, OllayaError
+from ollaya.bulk.tables import open_table
+from ollaya.decisions.validation import parse_questions
+from ollaya.learning.collecting import collect
+from ollaya.learning.labels import read_labels
 from tests.support.cli import QUESTIONS, TIMEOUT
 from tests.support.tables import csv_text, save
 
@@ -55,13 +59,14 @@ def figures(ran):
     return [model["questions"] for model in json.loads(ran.out)["models"]]
 
 
-def test_eval_prints_the_figures_of_the_models_own_answers(ollaya_cli, labelled):
+def test_eval_prints_the_figures_of_the_models_own_answers(ollaya_cli, client, labelled):
     rows, truth = labelled
     ran = ollaya_cli("eval", "Laya:EN", "--data", save(Path("t.csv"), rows), *ASK, "--format", "json")
     result = json.loads(ran.out)
     (model,) = result.pop("models")
     assert result == {"rows": 150}
-    assert list(model) == ["model", "latency_ms", "truncated", "questions"]
+    assert list(model) == ["model", "digest", "latency_ms", "truncated", "questions"]
+    assert model["digest"] == next(each["digest"] for each in client.models() if each["name"] == "laya:en")
     assert (model["model"], model["truncated"]) == ("laya:en", 0)
     assert 0 < model["latency_ms"]["p50"] <= model["latency_ms"]["p95"]
     keys = ["n", "accuracy", "accuracy_interval", "majority", "macro_f1", "ece", "brier", "nll"]
@@ -124,6 +129,42 @@ def test_a_calibrated_model_answers_with_its_fit_and_says_when_it_is_unsure(
     assert "accepted" not in client.decide("again", "hello")["answers"]["team"]
 
 
+def test_a_sheet_of_two_columns_needs_only_its_label_column(ollaya_cli, client, labelled):
+    save(Path("t.csv"), [["Message", "Desk"], *(row[:2] for row in labelled[0][1:13])])
+    options = ("--data", "t.csv", "--label-column", "desk")
+    assert ollaya_cli("calibrate", "laya:en", *options, "--name", "desk").code == 0
+    assert client.show("desk")["questions"] == {"desk": {"type": "choice", "criteria": ["billing", "technical"]}}
+    for asked, key in [((), "desk"), (("--questions", json.dumps({"team": QUESTIONS["team"]})), "team")]:
+        assert figures(ollaya_cli("eval", "laya:en", *options, *asked, "--format", "json"))[0][key]["n"] == 12
+
+
+def test_a_missed_minimum_names_the_question_and_replaces_nothing(ollaya_cli, client, labelled):
+    header, *rows = labelled[0][:61]
+    data = ("--data", save(Path("t.csv"), [header, *rows]), *ASK)
+    ran = ollaya_cli("eval", "laya:en", *data, "--min-accuracy", "0.9", "--format", "json")
+    assert (ran.code, json.loads(ran.out)["rows"]) == (1, 60)
+    assert re.search(r'laya:en: "urgency" is right [\d.]+% of the time, below --min-accuracy 0.9', ran.err)
+    assert '"refund"' not in ran.err
+    assert ollaya_cli("eval", "laya:en", *data, "--min-accuracy", "0.01").code == 0
+    assert '"refund" has no threshold' in ollaya_cli("eval", "laya:en", *data, "--min-accepted", "0.1").err
+
+    client.copy("laya:en", "live")
+    ran = ollaya_cli("calibrate", "laya:en", *data, "--name", "live", "--max-error", "0.2", "--min-accepted", "0.5")
+    assert ran.code == 1
+    assert '"urgency" accepts 0.00% of its answers, below --min-accepted 0.5' in ran.err
+    assert client.show("live")["questions"] is None
+
+
+def test_a_model_that_is_replaced_during_the_run_stops_it(client, tmp_path):
+    client.copy("laya:en", "moving")
+    table = open_table(save(tmp_path / "t.csv", [["text", "refund"], ["one", "yes"], ["two", "no"]]))
+    labels = read_labels(table, parse_questions(QUESTIONS))
+    with pytest.raises(OllayaError, match="moving:latest was replaced"):
+        collect(
+            client, "moving", table, labels, QUESTIONS, lambda: client.create("moving", "laya:en", description="New")
+        )
+
+
 def test_few_rows_of_one_class_are_warnings(ollaya_cli, client):
     save(Path("t.csv"), [["text", "refund", "urgency"], ["one", "yes", "0"], ["two", "yes", "high"]])
     ran = ollaya_cli("calibrate", "laya:en", "--data", "t.csv", *ASK, "--name", "few", "--max-error", "0.1")
@@ -146,6 +187,7 @@ def test_few_rows_of_one_class_are_warnings(ollaya_cli, client):
         ("laya:en", "text,other\na,yes", ASK, 1, '"team", "urgency", "refund". Found: "text", "other"'),
         ("laya:en", "text,refund\na,yes", (), 1, "--questions or --preset"),
         ("laya:en", "text,refund\na,yes", (*ASK, "--name", "no spaces"), 1, "invalid model name"),
+        ("laya:en", "text,refund\na,yes", (*ASK, "--min-accepted", "0.5"), 1, "needs --max-error"),
         ("laya:en", "text,refund\na,yes", (*ASK, "--max-error", "5"), 2, "such as 0.05"),
         ("laya:en", "text,refund\na,yes", (*ASK, "--confidence", "nan"), 2, "between 0 and 1"),
     ],

@@ -12,16 +12,29 @@ from pathlib import Path
 import pytest
 
 from ollaya.cli import parser
+from tests.support.berts import write_bert
 from tests.support.checkpoints import write_bart
 from tests.support.cli import TIMEOUT
 from tests.support.paths import ROOT
+from tests.support.server import Server
 
 BLOCK = re.compile(r"(?:as `(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w+)\n(?P<text>.*?)^```$", re.M | re.S)
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, small_registry):
+    """The examples replace names that other tests use, so they get a server of their own."""
+    server = Server(tmp_path_factory.mktemp("manual"), OLLAYA_REGISTRY=small_registry)
+    server.add("embed", write_bert(server.home / "embed"))
+    server.add("nli", write_bart(server.home / "nli"))
+    with server:
+        yield server
+
+
 @pytest.mark.parametrize("page", ["cli", "modelfile", "python", "mcp", "calibration", "batch"])
-def test_the_examples_run(page, stocked_server, tmp_path):
+def test_the_examples_run(page, server, tmp_path):
     write_bart(tmp_path / "my-fine-tune")
+    (tmp_path / "new.csv").symlink_to("tickets.csv")
     scripts = {"sh": "", "python": ""}
     for block in BLOCK.finditer((ROOT / "docs" / f"{page}.md").read_text()):
         if block["file"]:
@@ -30,7 +43,7 @@ def test_the_examples_run(page, stocked_server, tmp_path):
             scripts[block["language"]] += block["text"]
     assert any(scripts.values())
 
-    env = stocked_server.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env = server.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for command in (["sh", "-ec", scripts["sh"]], [sys.executable, "-c", scripts["python"]]):
         done = subprocess.run(command, env=env, cwd=tmp_path, input="", capture_output=True, text=True, timeout=TIMEOUT)
         assert done.returncode == 0, done.stderr

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ollaya import OllayaError
+from ollaya.base.errors import MAX_BODY_BYTES
 from ollaya.cli import modelfile, questions
-from ollaya.decisions.errors import MAX_BODY_BYTES
 
 QUESTIONS = {"équipe": {"type": "choice", "instructions": "Quelle équipe ?", "criteria": ["café", "thé"]}}
 PRETTY = json.dumps(QUESTIONS, ensure_ascii=False, indent=2)
@@ -65,12 +65,21 @@ def test_files_as_people_save_them_read_like_clean_ones(folder, save):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_another_encoding_is_named(tmp_path, encoding):
-    (tmp_path / "file").write_text(PRETTY, encoding)
-    for read in (modelfile.read, lambda path: questions.read(str(path))):
-        with pytest.raises(OllayaError, match="save it as UTF-8"):
-            read(tmp_path / "file")
+@pytest.mark.parametrize(("saved", "given"), [("utf-16", None), ("utf-16", "cp1252"), ("cp1252", "windows-1252")])
+def test_a_byte_order_mark_or_the_option_gives_the_encoding(tmp_path, saved, given):
+    (tmp_path / "q.json").write_text(PRETTY, saved)
+    (tmp_path / "Modelfile").write_text(f'FROM laya\r\nQUESTIONS """{PRETTY}"""', saved)
+    assert questions.read(str(tmp_path / "q.json"), given) == QUESTIONS
+    assert modelfile.read(tmp_path / "Modelfile", given).fields == {"questions": QUESTIONS}
+
+
+@pytest.mark.parametrize("command", ["run laya hi --questions", "create accents -f"])
+def test_another_encoding_is_refused_with_the_option_that_reads_it(ollaya_cli, command):
+    text = f'FROM laya:en\nQUESTIONS """{PRETTY}"""' if command.startswith("create") else PRETTY
+    Path("file").write_text(text, "cp1252")
+    assert "or name its encoding, as in --encoding" in ollaya_cli(*command.split(), "file").err
+    assert ollaya_cli(*command.split(), "file", "--encoding", "hex").code == 2
+    assert ollaya_cli(*command.split(), "file", "--encoding", "windows-1252").code == 0
 
 
 def test_a_repeated_directive_overrides_and_the_order_is_free(folder):

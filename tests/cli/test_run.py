@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ollaya import Client, OllayaError
-from ollaya.cli.run import parse_state
+from ollaya.cli.asker import parse_state
 from ollaya.decisions.presets import BUILTIN
 from tests.support import png
 from tests.support.cli import QUESTIONS, execute

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ollaya.cli import answers, show, terminal, units
+from ollaya.cli import answers, main, show, terminal, units
 
 NOW = datetime(2026, 9, 24, tzinfo=UTC)
 CONTROLS = st.text(st.characters(categories=["Cc", "Cf", "Zl", "Zp", "Lo", "Mn", "Ll"]))
@@ -134,3 +134,13 @@ def test_a_summary_drops_what_is_empty(capsys):
         "  Questions\n    a_rather_long_question_id    choice (2 options)\n\n"
         "  License\n    One\n    Two\n    ...\n\n"
     )
+
+
+@pytest.mark.parametrize(
+    "argv", [["list", "\x1b[2J"], ["preset", "ls", "-\x1b[2J"], ["run", "m", "--encoding", "\x1b[2J"]]
+)
+def test_a_usage_error_spells_out_escape_codes(capsys, argv):
+    with pytest.raises(SystemExit):
+        main(argv)
+    err = capsys.readouterr().err
+    assert ("\x1b[2J" in err, "\\x1b[2J" in err) == (False, True)

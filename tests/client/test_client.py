@@ -36,6 +36,7 @@ def test_the_types_name_the_keys_that_the_server_sends(client):
         (types.Answers, client.systemone("laya", "hello", QUESTIONS)),
         (types.LocalModel, client.models()[0]),
         (types.LoadedModel, client.loaded()[0]),
+        (types.CatalogModel, client.catalog()[0]),
         (types.ModelInfo, info),
         (types.Details, info["details"]),
         (types.Router, info["router"]),
@@ -51,6 +52,16 @@ def test_an_error_carries_the_contracts_fields(client):
         client.decide("laya", "hello", QUESTIONS, preset="triage")
     assert (caught.value.code, caught.value.status) == ("INVALID_REQUEST", 422)
     assert caught.value.detail[0]["loc"] == ["body", "preset"]
+
+
+def test_a_request_id_is_set_and_read(client):
+    headers = {}
+    client.decide("laya", "hello", QUESTIONS, request_id="ticket-7", on_headers=headers.update)
+    digests = {model["name"]: model["digest"] for model in client.models()}
+    assert (headers["x-request-id"], headers["ollaya-model-digest"]) == ("ticket-7", digests["laya:en"])
+    with pytest.raises(OllayaError) as caught:
+        client.show("absent")
+    assert caught.value.request_id.startswith("req_")
 
 
 def test_a_body_far_over_the_limit_gets_the_servers_error_and_the_client_goes_on(client):

@@ -3,9 +3,9 @@ import math
 import pytest
 
 from ollaya.decisions.answers import answer
-from ollaya.decisions.calibration import Calibration
 from ollaya.decisions.fits import Fits, check_fits
 from ollaya.decisions.issues import Issues
+from ollaya.decisions.temperatures import Temperatures
 from ollaya.decisions.validation import parse_questions
 
 
@@ -32,7 +32,7 @@ def test_the_three_types_with_their_keys_in_order():
         }
     )
     score = question("score", 3)
-    logits = Calibration({"temperature": [1, 2]}).apply(score, [0, 1, 3], 0)
+    logits = Temperatures({"temperature": [1, 2]}).apply(score, [0, 1, 3])
     assert repr(answer(score, logits, extras=["logits", "laya"], act_probability=0.99996)) == repr(
         {
             "type": "score",
@@ -90,18 +90,12 @@ BY_OPTIONS = {"temperature": [1.5, 9, None], "temperature_by_options": {"choice:
     ],
 )
 def test_temperature(layer, kind, options, temperature):
-    assert Calibration(layer).apply(question(kind, options), [1.0] * options, 0) == [1 / temperature] * options
-
-
-def test_a_temperature_map_overrides_the_rest():
-    terms = {"kind": "von-entropy-length-v1", "bias": 0.5, "entropy": 1, "log_tokens": 2, "n_options": 4}
-    calibration = Calibration({"temperature": [5, 5, 5], "temperature_map": terms})
-    assert calibration.apply(question("noul"), [7.0, 7.0], 100) == pytest.approx([7 / (0.5 + 1 + 1 + 1)] * 2)
+    assert Temperatures(layer).apply(question(kind, options), [1.0] * options) == [1 / temperature] * options
 
 
 def test_levels_judged_alone_share_their_yeses():
     score, ln = question("score", 2), math.log
-    logits = Calibration({"temperature": [1, 2]}).apply(score, [[0, 2 * ln(3)], [0, 0]], 0)
+    logits = Temperatures({"temperature": [1, 2]}).apply(score, [[0, 2 * ln(3)], [0, 0]])
     assert logits == pytest.approx([ln(0.75), ln(0.5)])
     assert answer(score, logits)["probabilities"] == {"0": 0.6, "1": 0.4}
 

@@ -1,5 +1,7 @@
 """Programs depend on the built-in presets' ids, types, labels and order."""
 
+import re
+
 from ollaya.decisions.presets import BUILTIN
 from ollaya.decisions.validation import parse_questions
 
@@ -27,7 +29,13 @@ def test_the_shapes_are_fixed():
 
 
 def test_whatever_an_nli_model_reads_as_a_hypothesis_is_a_statement():
+    asking = r"(Is|Are|Was|Do|Does|Did|Has|Have|Can|Could|Will|Would|Should|What|Which|Who|Why|How|Whether)\b"
     for preset in BUILTIN.values():
         for question in parse_questions(preset["questions"]):
-            hypotheses = [*filter(None, question.descriptions), *[question.instructions] * (question.type == "noul")]
-            assert all(text.endswith(".") for text in hypotheses), question.id
+            described = [*filter(None, question.descriptions)]
+            if question.type == "noul":
+                described.append(question.instructions)
+            elif question.id != "topic":  # a bare label goes into a template, which only a topic fits
+                assert len(described) == len(question.labels), question.id
+            for text in described:
+                assert re.fullmatch(rf"(?!{asking})[A-Z]\S*( [^\s?]+){{2,}}\.", text), (question.id, text)

@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from ollaya.api import openapi, schemas
-from ollaya.decisions.errors import OllayaError
+from ollaya.api import routes, schemas
+from ollaya.base.errors import OllayaError
 from ollaya.decisions.questions import TYPES, Question
 from ollaya.decisions.validation import parse_questions
 from tests.support.json_values import JSON
 
-SCHEMA = Draft202012Validator(schemas.ref("Questions") | {"components": openapi.document()["components"]})
+SCHEMA = Draft202012Validator(schemas.ref("Questions") | {"components": routes.document()["components"]})
 
 
 def problems(raw):

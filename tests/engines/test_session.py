@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ollaya._native import kernels
-from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import OllayaError
-from ollaya.engines import cuda, prepare
-from ollaya.engines.session import check, open_session
+from ollaya.base.compute import Compute
+from ollaya.base.errors import OllayaError
+from ollaya.engines.onnx import cuda, prepare
+from ollaya.engines.onnx.session import check, open_session
 from ollaya.store.checkpoint import Checkpoint
 from tests.support.tensors import write_weights
 
@@ -101,8 +101,9 @@ def test_broken_weights_are_named(checkpoint, damage, cause):
 @pytest.fixture
 def failing_gpu(monkeypatch):
     """A driver that reports a GPU, and a session on it that starts without CUDA, as when its libraries are missing."""
-    monkeypatch.setattr(cuda, "_count_gpus", lambda: 1)
-    monkeypatch.setattr(cuda, "providers", lambda gpu: ["CPUExecutionProvider"])
+    monkeypatch.setattr(cuda, "_capability", lambda gpu: (9, 0))
+    monkeypatch.setattr(cuda, "_load_libraries", lambda: None)
+    monkeypatch.setattr(cuda, "providers", lambda gpu, capture=False: ["CPUExecutionProvider"])
 
 
 def test_auto_runs_on_the_cpu_when_the_gpu_fails_and_says_why_once(checkpoint, failing_gpu, caplog, capsys):

@@ -11,11 +11,11 @@ from ollaya.decisions.validation import parse_questions
 from ollaya.families import importer
 from ollaya.families.laya.rows import Planner
 from ollaya.families.protocol import Ask
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.shared.tokenizer import Tokenizer
 from ollaya.store.checkpoint import Source
 from tests.support import checkpoints, weights
 from tests.support.encoder_cases import choice, noul, prose
-from tests.support.models import Loaded, rows_of
+from tests.support.models import Loaded
 from tests.support.paths import CACHE, ROOT
 from tests.support.server import Server
 
@@ -41,9 +41,9 @@ def test_layas_token_ids_are_those_of_real_runs(name):
     planner = Planner(
         CATALOG[name]["recipe"], Tokenizer(weights.real_modernbert(["tokenizer.json"]) / "tokenizer.json")
     )
-    job = planner.plan(Ask(name, golden["state"], parse_questions(questions_of(golden))))
-    assert rows_of(job) == [entry["input_ids"] for entry in golden["questions"]]
-    assert [list(row.reads) for row in job.work[1].rows] == [entry["markers"] for entry in golden["questions"]]
+    rows, _ = planner.rows(Ask(name, golden["state"], parse_questions(questions_of(golden))))
+    assert [row.ids.tolist() for row in rows] == [entry["input_ids"] for entry in golden["questions"]]
+    assert [list(row.reads) for row in rows] == [entry["markers"] for entry in golden["questions"]]
 
 
 @pytest.mark.parametrize(
@@ -54,10 +54,11 @@ def test_an_encoders_recipe_runs_as_its_authors_config_does(name, tmp_path):
     recipe = CATALOG[name]["recipe"]
     kind = "laya" if recipe["family"] == "laya" else recipe["config"]["model_type"].removesuffix("-v2")
     thetas = {key: value for key, value in recipe["config"].items() if key.endswith("theta")}
-    source = importer.inspect(getattr(checkpoints, f"write_{kind}")(tmp_path, **thetas))
+    labels = {"id2label": dict(enumerate(recipe["labels"]))} if "labels" in recipe else {}
+    source = importer.inspect(getattr(checkpoints, f"write_{kind}")(tmp_path, **thetas, **labels))
     seeded = source.checkpoint.recipe
     sizes = {key: value for key, value in seeded["config"].items() if SIZE.fullmatch(key)}
-    assert recipe.keys() == seeded.keys()
+    assert recipe.keys() - {"hypotheses"} == seeded.keys()
     assert recipe["special_tokens"].keys() == seeded["special_tokens"].keys()
     shrunk = recipe | {"config": recipe["config"] | sizes, "special_tokens": seeded["special_tokens"]}
     logits = []

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ollaya import families
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.jsontext import dumps, loads
+from ollaya.base.errors import OllayaError
+from ollaya.base.jsontext import dumps, loads
 from ollaya.families import importer
 from tests.support import checkpoints, decider, ggufs
 from tests.support.encoder_cases import TEAM, THREE_TYPES, choice, noul, prose
@@ -19,6 +19,7 @@ FAMILIES = {
     "winnow": (ggufs.write_winnow, "<bos>"),
     "instruct": (ggufs.write_instruct, "<bos>"),
 }
+TOO_NARROW = ("laya", "winnow", "instruct")  # for 255 options, with these checkpoints' contexts and vocabularies
 STATE = "I was charged twice for the invoice."
 
 
@@ -39,17 +40,18 @@ def answers(loaded, state, questions):
 
 
 def test_every_family_is_here():
-    assert tuple(FAMILIES) == families.FAMILIES
+    """But for the two that refuse some of these questions. Their own tests cover the same ground."""
+    assert {*FAMILIES, "classifier", "embed"} == set(families.FAMILIES)
 
 
 def test_an_import_describes_the_model(family, loaded):
     recipe, config = loaded.source.checkpoint.recipe, loaded.source.config
     assert (recipe["recipe"], recipe["family"], config["family"]) == (1, family, family)
     assert loads(dumps(recipe)) == recipe
-    assert config["context_length"] == loaded.model.context_length > 0
-    assert loaded.model.placement.device == "cpu"
-    assert loaded.model.placement.size > 0
-    assert loaded.model.alive()
+    assert config["context_length"] == loaded.network.context_length > 0
+    assert loaded.network.placement.device == "cpu"
+    assert loaded.network.placement.size > 0
+    assert loaded.network.alive()
 
 
 @pytest.mark.parametrize("state", [STATE, "", {}, [], {"größe": [1.5, None]}, ["Где заказ?", "我的 🙂"], "a\0b\r\n"])
@@ -81,7 +83,7 @@ def test_an_answer_does_not_depend_on_the_other_questions(family, loaded):
 def test_nothing_is_left_of_an_earlier_or_an_abandoned_job(loaded):
     before = answers(loaded, STATE, THREE_TYPES)
     abandoned = loaded.plan(prose(300), {f"q{i}": noul(prose(40 + i)) for i in range(30)})
-    loaded.model.advance([abandoned])
+    loaded.advance(abandoned)
     assert abandoned.logits is None, "a large job must run in slices"
     assert answers(loaded, STATE, THREE_TYPES) == before
 
@@ -119,15 +121,14 @@ def test_a_state_over_the_limit_is_refused_and_the_model_goes_on(loaded):
     assert loaded.run(STATE, {"q": noul()}).logits
 
 
-def test_the_most_options_are_planned_or_refused_by_name(loaded):
-    try:
-        job = loaded.plan(STATE, {"wide": choice([f"label {i}" for i in range(255)])})
-    except OllayaError as error:
-        assert error.code == "TOO_MANY_OPTIONS"
-        assert "wide" in error.message
+def test_the_most_options_are_planned_or_refused_by_name(family, loaded):
+    questions = {"narrow": noul(), "wide": choice([f"label {i}" for i in range(255)])}
+    if family in TOO_NARROW:
+        with pytest.raises(OllayaError, match="wide") as caught:
+            loaded.plan(STATE, questions)
+        assert (caught.value.code, "narrow" in caught.value.message) == ("TOO_MANY_OPTIONS", False)
     else:
-        loaded.finish(job)
-        assert len(job.logits[0]) == 255
+        assert [len(logits) for logits in loaded.run(STATE, questions).logits] == [2, 255]
 
 
 def test_act_probabilities_come_from_the_families_that_declare_them(loaded):

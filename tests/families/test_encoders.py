@@ -61,7 +61,7 @@ def test_integer_logits_do_not_depend_on_the_batch_or_the_threads(name, precisio
     rng = np.random.default_rng(0)
     for threads in (1, 2, 3, 5):
         with Loaded(source, tmp_path / "cache", precision, threads) as loaded:
-            assert loaded.model.shares_passes
+            assert loaded.network.shares_passes
             for count in (1, 4, len(asks)):
                 picked = rng.permutation(len(asks))[:count]
                 jobs = [loaded.plan(*asks[i], act=True) for i in picked]
@@ -71,13 +71,13 @@ def test_integer_logits_do_not_depend_on_the_batch_or_the_threads(name, precisio
 
 def test_floating_precisions_keep_states_apart(tmp_path):
     with Loaded(importer.inspect(SEEDED["bart"](tmp_path)), tmp_path / "cache", "fp32") as loaded:
-        assert not loaded.model.shares_passes
+        assert not loaded.network.shares_passes
 
 
 def test_a_small_job_is_answered_by_the_next_pass_beside_a_huge_one(tmp_path):
     with Loaded(importer.inspect(SEEDED["bart"](tmp_path)), tmp_path / "cache", "int16") as loaded:
         huge = loaded.plan(prose(900), {"q": choice([f"label {i}" for i in range(255)])})
         small = loaded.plan("the invoice", THREE_TYPES)
-        loaded.model.advance([huge, small])
+        loaded.advance(huge, small)
         assert small.logits is not None
         assert huge.logits is None

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ollaya.families import importer
+from ollaya.store.sources.folder import add_model
 from tests.support import ggufs, png
 from tests.support.gguf_models import WINNOW_CATALOG, has_ended
 from tests.support.paths import ROOT
@@ -28,14 +29,14 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gguf")
     server = Server(folder / "home", OLLAYA_LOG="debug")
     chat = importer.inspect(ggufs.write_instruct(folder))
-    server.store.add("chat", chat)
+    add_model(server.store, "chat", chat)
     (folder / "cut.gguf").write_bytes(chat.checkpoint.weights[0].read_bytes()[:-1000])
-    server.store.add("cut", replace(chat, checkpoint=replace(chat.checkpoint, weights=(folder / "cut.gguf",))))
+    add_model(server.store, "cut", replace(chat, checkpoint=replace(chat.checkpoint, weights=(folder / "cut.gguf",))))
     # The catalog's entry, on seeded weights.
     file, projector = ggufs.write_winnow_vision(folder)
     seeded, entry = importer.inspect(file, "winnow", projector), WINNOW_CATALOG["winnow:e4b-vision"]
     assert seeded.checkpoint.recipe == entry["recipe"]
-    server.store.add("vision", replace(seeded, config=entry["config"], calibration=entry["calibration"]))
+    add_model(server.store, "vision", replace(seeded, config=entry["config"], calibration=entry["calibration"]))
     with server:
         yield server
 
@@ -91,7 +92,13 @@ def test_sixteen_pictures_are_read_and_no_prompt_is_logged(server):
 @pytest.mark.parametrize(
     ("model", "fields", "status", "code", "cause"),
     [
-        ("vision", {"images": [png.as_base64(b"\xff\xd8\xff\xe0\0\x10JFIF")]}, 422, "INVALID_REQUEST", "PNG"),
+        (
+            "vision",
+            {"images": [png.as_base64(b"\xff\xd8\xff\xe0\0\x10JFIF")]},
+            422,
+            "INVALID_REQUEST",
+            "incomplete JPEG",
+        ),
         ("vision", {"images": [png.as_base64(png.seeded(20, 30)[:-30])]}, 422, "INVALID_REQUEST", "incomplete"),
         ("vision", {"images": [png.as_base64(png.header(5000, 5000))]}, 422, "INVALID_REQUEST", "too large"),
         ("vision", {"images": [PICTURE] * 17}, 422, "INVALID_REQUEST", "16"),

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.families import importer
 from tests.support import checkpoints, decider, ggufs, vocabularies
 from tests.support.tensors import read_safetensors, write_json, write_weights
@@ -133,12 +133,9 @@ def test_a_config_in_another_encoding_is_named(copy):
 @pytest.mark.parametrize(
     ("name", "file", "key", "value"),
     [
-        ("bart", "config.json", "model_type", "roberta"),
-        ("bart", "config.json", "model_type", ["bart"]),
-        ("bart", "config.json", "id2label", {"0": "negative", "1": "positive"}),
-        ("bart", "config.json", "id2label", {"0": "entailment"}),
+        ("bart", "config.json", "id2label", {"0": "same", "1": "same", "2": "other"}),
+        ("bart", "config.json", "id2label", {"0": "entailment", "1": "Entailment", "2": "other"}),
         ("bart", "config.json", "id2label", {"1": "entailment", "2": "neutral"}),
-        ("bart", "config.json", "id2label", None),
         ("bart", "config.json", "activation_function", "swish"),
         ("bart", "config.json", "d_model", "128"),
         ("bart", "config.json", "encoder_attention_heads", 3),

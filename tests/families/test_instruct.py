@@ -1,7 +1,7 @@
 import pytest
 from gguf import TokenType
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.families import importer
 from tests.support import ggufs
 from tests.support.gguf_models import loaded, plan, prompts

@@ -1,8 +1,8 @@
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.families import importer
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.shared.tokenizer import Tokenizer
 from tests.support.checkpoints import write_laya
 from tests.support.encoder_cases import THREE_TYPES, choice, noul, prose
 from tests.support.models import Loaded, rows_of

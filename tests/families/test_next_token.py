@@ -5,10 +5,11 @@ from unittest import mock
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.engines.llama.values import BATCH
 from tests.support import ggufs
 from tests.support.gguf_models import answer, finish, last_logits, loaded, plain_llama, plan, prompts
+from tests.support.models import advance
 
 STATE = " ".join(f"parcel {n} is late" for n in range(25))  # with the system message, more than one batch
 QUESTIONS = {
@@ -64,7 +65,7 @@ def test_a_job_left_after_any_slice_harms_no_other_and_can_go_on(model):
     for slices in range(1, 5):  # inside the state, after it, after a question, and inside one
         job = plan(model, STATE, QUESTIONS)
         for _ in range(slices):
-            model.advance([job])
+            advance(model, [job])
         assert_array_equal(answer(model, "other", ONE), expected_other)
         for logits, wanted in zip(finish(model, job), expected, strict=True):
             assert_array_equal(logits, wanted)
@@ -76,7 +77,7 @@ def test_the_state_is_evaluated_once_in_bounded_slices(model):
     with mock.patch.object(model, "session", wraps=model.session) as session:
         sizes = []
         while job.logits is None:
-            model.advance([job])
+            advance(model, [job])
             (call,) = session.extend_state.call_args_list + session.extend_question.call_args_list
             sizes.append(len(call.args[0]))
             session.reset_mock()
@@ -125,3 +126,23 @@ def test_planning_stops_at_the_first_question_past_the_requests_limit(small):
     first = plan(small, "", {"team": QUESTIONS["team"]}).evaluated_tokens
     with pytest.raises(OllayaError, match=f"needs at least {first} tokens"):
         plan(small, "", QUESTIONS, max_tokens=first - 1)
+
+
+def test_padding_is_refused_before_most_of_it_is_tokenised(small):
+    with mock.patch.object(small, "session", wraps=small.session) as session:
+        session.plain.side_effect = lambda text: (0,) * (len(text) // 64)  # as real vocabularies read spaces
+        with pytest.raises(OllayaError, match="white space or other padding") as refusal:
+            plan(small, " " * 1_000_000, ONE)
+    assert (refusal.value.code, session.plain.call_count) == ("INPUT_TOO_LONG", 3)
+
+
+def test_a_state_that_is_paused_whenever_it_may_be_ends_with_the_same_answers(model):
+    job, pauses = plan(model, STATE, QUESTIONS), 0
+    while job.logits is None:
+        advance(model, [job])
+        if job.logits is None and model.can_pause():
+            answer(model, "another", ONE)
+            pauses += 1
+    assert pauses > 0
+    for paused, alone in zip(job.logits, answer(model, STATE, QUESTIONS), strict=True):
+        assert_array_equal(paused, alone)

@@ -1,10 +1,12 @@
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.families import importer
-from tests.support.checkpoints import write_bart
+from ollaya.store import catalog
+from tests.support.checkpoints import write_bart, write_deberta
 from tests.support.encoder_cases import TEAM, choice, noul, prose
 from tests.support.models import Loaded, rows_of
 
@@ -52,3 +54,20 @@ def test_planning_gives_up_once_the_request_is_over_its_limit(bart):
     with pytest.raises(OllayaError, match="needs at least 20480 tokens") as caught:
         bart.plan(prose(2000), questions, max_tokens=10_240)
     assert caught.value.code == "INPUT_TOO_LONG"
+
+
+@pytest.mark.parametrize("name", ["nli:small", "nli:multilingual"])
+def test_the_small_debertas_get_plain_hypotheses(name, tmp_path):
+    source = importer.inspect(write_deberta(tmp_path))
+    recipe = source.checkpoint.recipe | {"hypotheses": catalog.entries()[name].raw["recipe"]["hypotheses"]}
+    plain = ["This is about a payment.", "Something is broken.", "This text is about other."]
+    with Loaded(replace(source, checkpoint=replace(source.checkpoint, recipe=recipe)), tmp_path / "cache") as loaded:
+        statements = loaded.plan("the invoice", {text: noul(text) for text in plain})
+        assert rows_of(loaded.plan("the invoice", {"team": TEAM})) == rows_of(statements)
+
+
+@pytest.mark.parametrize(("other", "published"), [("neutral", "modernbert"), ("not_entailment", None)])
+def test_only_a_plain_nli_deberta_from_the_hub_gets_other_hypotheses(other, published, tmp_path):
+    folder = write_deberta(tmp_path, id2label={"0": "entailment", "1": other})
+    assert importer.inspect_published(folder).checkpoint.recipe.get("hypotheses") == published
+    assert "hypotheses" not in importer.inspect(folder).checkpoint.recipe

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ollaya._native import pictures as native
-from ollaya.decisions.errors import OllayaError
-from ollaya.families import pictures
+from ollaya.base.errors import OllayaError
+from ollaya.families.shared import pictures
 from tests.support import png
 
 GOLDEN = json.loads((Path(__file__).parents[1] / "goldens" / "pictures.json").read_text())
@@ -78,7 +78,7 @@ def test_an_animation_gives_its_first_frame():
     np.testing.assert_array_equal(pictures.decode(file.getvalue()), SAMPLES)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "GIF", "BMP"])
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "BMP"])
 def test_other_formats_are_refused(kind):
     file = io.BytesIO()
     Image.fromarray(SAMPLES).save(file, kind)
@@ -120,3 +120,74 @@ def test_a_flipped_bit_never_gives_other_pixels():
 )
 def test_limits_need_only_the_header(height, width, reason):
     assert reason in refusal(pictures.qwen_size, *pictures.size(png.header(height, width)))
+
+
+PHOTO = Image.fromarray(png.pattern(24, 40))
+SAVED_AS = {
+    "JPEG": ("JPEG", "RGB", {}),
+    "progressive JPEG": ("JPEG", "RGB", {"progressive": True, "icc_profile": bytes(200_000), "comment": "hello"}),
+    "grey JPEG": ("JPEG", "L", {}),
+    "CMYK JPEG": ("JPEG", "CMYK", {}),
+    "a phone's JPEG of two pictures": ("MPO", "RGB", {"save_all": True, "append_images": [PHOTO.rotate(90)]}),
+    "WebP": ("WEBP", "RGB", {}),
+    "lossless WebP": ("WEBP", "RGB", {"lossless": True}),
+    "WebP with alpha": ("WEBP", "RGBA", {}),
+    "animated WebP": ("WEBP", "RGB", {"save_all": True, "append_images": [PHOTO.rotate(90)]}),
+}
+
+
+def saved(kind, mode="RGB", options=None, orientation=None, endian=">"):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif.endian = endian
+    exif.update({0x10F: "a camera's maker", 0x112: orientation} if orientation is not None else {})
+    PHOTO.convert(mode).save(file, kind, exif=exif.tobytes() if exif else b"", **(options or {}))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("how", SAVED_AS.values(), ids=SAVED_AS)
+def test_jpeg_and_webp_are_turned_upright_as_pillow_turns_them(how):
+    for orientation, endian in [(None, ">"), *((value, endian) for value in range(10) for endian in "<>")]:
+        file = saved(*how, orientation, endian)
+        expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))).convert("RGB"))
+        np.testing.assert_array_equal(pictures.decode(file), expected)
+        assert pictures.size(file) == expected.shape[:2] == ((40, 24) if orientation in (5, 6, 7, 8) else (24, 40))
+
+
+def test_a_png_is_not_turned():
+    np.testing.assert_array_equal(pictures.decode(saved("PNG", orientation=6)), PHOTO)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_a_jpeg_or_webp_that_lacks_pixels_is_refused(kind):
+    file = saved(kind)
+    for length in range(12, len(file) - 2):
+        assert "incomplete" in refusal(pictures.decode, file[:length])
+
+
+@pytest.mark.parametrize("how", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_damaged_jpeg_or_webp_is_refused_or_has_the_size_that_was_bounded(how):
+    rng, whole = random.Random(0), saved(*how, orientation=6)
+    for _ in range(200):
+        file = bytearray(whole)
+        file[rng.randrange(min(len(file), 400))] = rng.randrange(256)
+        try:
+            pictures.check_size(bytes(file), "decider")
+            assert pictures.decode(bytes(file)).shape == (*pictures.size(bytes(file)), 3)
+        except OllayaError as error:
+            assert error.code == "INVALID_REQUEST"
+
+
+def test_a_huge_jpeg_or_webp_is_refused_from_its_header():
+    jpeg, webp = bytearray(saved("JPEG")), bytearray(saved("WEBP", orientation=1))
+    frame = jpeg.index(b"\xff\xc0")
+    jpeg[frame + 5 : frame + 9] = (60_000).to_bytes(2) * 2
+    webp[24:30] = (59_999).to_bytes(3, "little") * 2
+    for file in (jpeg, webp):
+        assert "60000x60000" in refusal(pictures.check_size, bytes(file), "winnow")
+
+
+def test_endless_segments_and_scans_are_refused():
+    file = saved("JPEG", options={"progressive": True})
+    last_scan = file[file.rindex(b"\xff\xda") : -2]
+    assert "damaged" in refusal(pictures.size, file[:2] + b"\xff\xfe\0\2" * 100_000 + file[2:])
+    assert "damaged" in refusal(pictures.size, file[:-2] + last_scan * 1000 + file[-2:])

@@ -1,9 +1,11 @@
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ollaya.decisions.errors import OllayaError
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.base.errors import OllayaError
+from ollaya.families.shared.tokenizer import Tokenizer
 from tests.support import vocabularies
 from tests.support.tensors import write_json
 
@@ -54,3 +56,25 @@ def test_a_state_may_have_65536_tokens_and_no_more(tokenizer):
     with pytest.raises(OllayaError, match="state is 65537 tokens long") as caught:
         tokenizer.encode_state(" the" * 65_537)
     assert caught.value.code == "INPUT_TOO_LONG"
+
+
+def test_a_token_that_frames_a_row_is_a_control_even_if_the_file_does_not_say_so(tmp_path):
+    contents = vocabularies.with_template(FILES["byte-level"], "[CLS]", "[SEP]")
+    contents["added_tokens"] = [token | {"special": False} for token in contents["added_tokens"]]
+    tokenizer = open_tokenizer(tmp_path, contents)
+    assert set(tokenizer.frame()).isdisjoint(tokenizer.encode("a [SEP] b"))
+
+
+@pytest.mark.parametrize(
+    "text", ["the parcel is late. " * 5000, " " * 50_000 + "late " * 5000], ids=["words", "padded"]
+)
+def test_the_start_of_a_long_text_has_the_tokens_that_it_has_in_the_whole(tokenizer, text):
+    assert tokenizer.encode(text, 48) == tokenizer.encode(text)[:48]
+
+
+def test_no_more_of_a_huge_text_is_tokenised_than_can_be_used(tokenizer):
+    with mock.patch.object(tokenizer, "_encoding", wraps=tokenizer._encoding) as encoding:
+        assert len(tokenizer.encode("z " * 4_000_000, 48)) == 48
+        with pytest.raises(OllayaError, match="state is at least"):
+            tokenizer.encode_state("z " * 4_000_000)
+    assert sum(len(call.args[0]) for call in encoding.call_args_list) < 200_000

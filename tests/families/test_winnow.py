@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.families import importer
 from ollaya.families.winnow import Winnow, quote
@@ -62,7 +62,7 @@ def gemma():
     """Gemma 4's real vocabulary, which comes without weights: the binding's tokenizer, and ours as a session."""
     with plain_llama(llama_cpp_samples() / "ggml-vocab-gemma-4.gguf", vocab_only=True) as llama:
         session = Vocabulary(llama.model)
-        session.description, session.placement = SimpleNamespace(start=session.start), None
+        session.metadata, session.placement = SimpleNamespace(start=session.start), None
         yield llama, session
 
 
@@ -158,7 +158,7 @@ def test_without_pictures_the_projector_changes_no_bit(vision_files, model):
 @pytest.mark.parametrize(
     ("images", "cause"),
     [
-        ([b"\xff\xd8\xff\xe0\0\x10JFIF"], "not a PNG"),
+        ([b"\xff\xd8\xff\xe0\0\x10JFIF"], "JPEG"),
         ([png.seeded(40, 40)[:-40]], "damaged or incomplete"),
         ([png.header(1, 55_000)], "too long and narrow"),
         ([png.header(4096 * 4096, 1)], "too long and narrow"),

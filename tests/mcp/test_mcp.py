@@ -47,8 +47,9 @@ async def refusal(client, tool, **arguments):
 async def check_tools(client, server, spare):
     hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
     assert list(hints) == ["decide", "list_models", "show_model", "pull_model"]
-    pull = hints.pop("pull_model")
-    assert (pull.idempotent_hint, pull.destructive_hint, pull.open_world_hint) == (True, False, True)
+    for pulls in (hints.pop("decide"), hints.pop("pull_model")):
+        assert (pulls.read_only_hint, pulls.open_world_hint) == (False, True)
+        assert (pulls.idempotent_hint, pulls.destructive_hint) == (True, False)
     assert {(hint.read_only_hint, hint.open_world_hint) for hint in hints.values()} == {(True, False)}
 
     for state in ("I was charged twice", "null", '["a"]', {"b": 1, "a": ["é"]}):
@@ -74,6 +75,7 @@ async def check_errors(client, registry):
     assert "not both" in await refusal(client, "decide", state="x", questions=QUESTIONS, preset="triage")
     assert "questions: Field required" in await refusal(client, "decide", state="x")
     assert "state: Input should be" in await refusal(client, "decide", state=7, preset="agent")
+    assert await refusal(client, "decide", state=None) == "Error executing tool decide: state: Field required"
     assert "NOT_FOUND" in await refusal(client, "decide", state="x", preset="none")
     assert "STATE_TRUNCATED" in await refusal(client, "decide", state="refund " * 2000, preset="triage")
     assert "try pulling" in await refusal(
@@ -105,6 +107,23 @@ def test_the_official_client_uses_every_tool_and_resource(stocked_server, small_
             await check_resources(client, stocked_server)
 
     asyncio.run(session())
+
+
+def test_an_agent_sees_what_was_accepted_and_the_warnings(stocked_server, port):
+    fits = [
+        {"id": name, "question": QUESTIONS[name], "temperature": 1, "bias": [0, 0], "threshold": threshold}
+        for name, threshold in (("team", 0.5), ("refund", None))
+    ]
+    stocked_server.post("/api/create", {"model": "for-agents", "from": "laya:en", "fits": fits}).ok()
+    alike = {"type": "choice", "criteria": [f"{'the order is late ' * 40}{number}" for number in range(8)]}
+
+    async def session():
+        async with Client(f"http://127.0.0.1:{port}/mcp", read_timeout_seconds=TIMEOUT) as client:
+            return await call(client, "decide", state="hi", model="for-agents", questions=QUESTIONS | {"alike": alike})
+
+    result = asyncio.run(session())
+    assert [answer.get("accepted") for answer in result["answers"].values()] == [True, None, False, None]
+    assert result["warnings"] == [{"code": "OPTIONS_COLLAPSED", "question": "alike"}]
 
 
 def test_a_first_decision_starts_the_server_and_pulls_the_model(tmp_path, small_registry):

@@ -27,20 +27,20 @@ static double worse(double error, double found, double wanted) {
     return fabs(found - wanted) <= error || isnan(error) ? error : fabs(found - wanted);
 }
 
-/* norm -> product -> bias -> GELU -> gate -> residual. With 32 bits, the float layer in place of the product. */
+/* norm -> product -> bias -> GELU -> gate -> residual. */
 static double layer_error(const ol_kernels *k, int bits, size_t rows, size_t depth, size_t columns, int gated) {
     float *x = noise(rows * depth, 3), *gain = noise(depth, 1), *normed = noise(rows * depth, 1), *y = noise(rows * columns, 1);
     float *w = noise(columns * depth, 1 / sqrt(depth)), *times = gated ? noise(columns * depth, 0.3 / sqrt(depth)) : NULL;
-    float *bias = noise(columns, 1), *residual = bits == 32 ? NULL : noise(rows * columns, 1);
-    ol_format f = ol_format_of(bits == 8 ? 8 : 16, rows % 2 ? OL_LONGEST_BLOCK : OL_CHUNK, depth);
-    size_t tiles = ol_ceil(rows, OL_TILE), panels = ol_panels(columns, gated);
-    uint8_t *a = zeros(tiles * f.tile_bytes), *b = zeros(panels * f.panel_bytes);
+    float *bias = noise(columns, 1), *residual = noise(rows * columns, 1);
+    ol_format f = ol_format_of(bits, rows % 2 ? OL_LONGEST_BLOCK : OL_SHORTEST_BLOCK, depth);
+    ol_tiling tiles = k->tiling(&f, rows);
+    size_t panels = ol_panels(columns, gated);
+    uint8_t *a = zeros(tiles.count * tiles.bytes), *b = zeros(panels * f.panel_bytes);
     k->pack(b, w, times, columns, &f);
-    for (size_t t = 0; t < tiles; t++) k->quantize(&(ol_quantize){a, normed, x, gain, NULL, f, rows, 1, 0}, t);
-    ol_product job = {y, a, b, bias, residual, f, rows, columns, gated, OL_GELU};
+    for (size_t t = 0; t < tiles.count; t++) k->quantize(&(ol_quantize){a, normed, x, gain, NULL, f, tiles, 1, 0}, t);
+    ol_product job = {y, a, b, bias, residual, f, tiles, columns, gated, OL_GELU};
     for (size_t p = 0; p < panels; p++)
-        if (bits == 32) k->dense(&(ol_dense){y, normed, w, bias, rows, columns, depth, OL_GELU}, p);
-        else for (size_t t = 0; t < tiles; t++) k->product(&job, p, t, b, 3);
+        for (size_t t = 0; t < tiles.count; t += tiles.group) k->product(&job, p, t, b, 3);
 
     double error = 0;
     for (size_t r = 0; r < rows; r++) {
@@ -49,7 +49,7 @@ static double layer_error(const ol_kernels *k, int bits, size_t rows, size_t dep
         for (size_t i = 0; i < depth; i++) error = worse(error, in[i], row[i] / rms * gain[i]);
         for (size_t c = 0; c < columns; c++) {
             double z = dot(in, 1, w + c * depth, depth) + bias[c], gate = gated ? dot(in, 1, times + c * depth, depth) : 1;
-            error = worse(error, y[r * columns + c], z * (1 + erf(z / sqrt(2))) / 2 * gate + (residual ? residual[r * columns + c] : 0));
+            error = worse(error, y[r * columns + c], z * (1 + erf(z / sqrt(2))) / 2 * gate + residual[r * columns + c]);
         }
     }
     return error;
@@ -71,7 +71,7 @@ static double attention_error(const ol_kernels *k, int64_t n, size_t size, int c
         .cos = noise(n * size / 2, 0.7), .sin = noise(n * size / 2, 0.7), .buckets = relative ? buckets : NULL,
         .relative_keys = noise(size * width, 1), .relative_queries = noise(size * width, 1), .table_width = width,
         .offsets = offsets, .query_offsets = offsets, .positions = positions, .heads = 1, .size = size, .longest = n,
-        .window = window, .reach = n - 1, .causal = causal, .scale = 0.125,
+        .window = window, .reach = n - 1, .bias = noise(2 * n - 1, 1), .bias_reach = n - 1, .causal = causal, .scale = 0.125,
     };
     k->attention(&job, 0, 0, zeros(k->attention_scratch(&job) * sizeof(float)));
 
@@ -86,8 +86,9 @@ static double attention_error(const ol_kernels *k, int64_t n, size_t size, int c
             double score = dot(query, 1, key, size);
             int64_t c = buckets[i - j + n - 1];
             if (relative) score += dot(job.relative_keys + c, width, query, size) + dot(job.relative_queries + c, width, key, size);
-            sum += exp(score / 8);
-            for (size_t d = 0; d < size; d++) mixed[d] += exp(score / 8) * job.v[j * size + d];
+            double weight = exp(score / 8 + job.bias[i - j + n - 1]);
+            sum += weight;
+            for (size_t d = 0; d < size; d++) mixed[d] += weight * job.v[j * size + d];
         }
         for (size_t d = 0; d < size; d++) error = worse(error, job.y[i * size + d], mixed[d] / sum);
     }
@@ -103,14 +104,14 @@ static void expect(const ol_kernels *k, const char *what, size_t size, double er
 }
 
 int main(void) {
-    static const size_t depths[] = {5, 64, 513, 1100}, lengths[] = {1, 9, 33, 70};
+    static const size_t depths[] = {5, 64, 513, 1088}, lengths[] = {1, 9, 33, 70};
     const ol_kernels *k;
     for (size_t i = 0; (k = ol_supported(i)); i++) {
-        for (size_t rows = 1; rows <= 14; rows++) {
-            size_t depth = depths[rows / 2 % 4], columns = 5 * rows;
+        for (size_t rows = 1; rows <= 50; rows += rows < 18 ? 1 : 7) {
+            size_t depth = depths[rows / 2 % 4], columns = 5 * (1 + (rows - 1) % 14);
             expect(k, "int16", rows, layer_error(k, 16, rows, depth, columns, rows % 3 == 0), 0.002);
             expect(k, "int8", rows, layer_error(k, 8, rows, depth, columns, rows % 3 == 0), 0.07);
-            expect(k, "float", rows, layer_error(k, 32, rows, depth, columns, 0), 1e-5);
+            expect(k, "float", rows, layer_error(k, 32, rows, depth, columns, rows % 3 == 0), 1e-5);
         }
         for (size_t j = 0; j < 16; j++)
             expect(k, "attention", j, attention_error(k, lengths[j / 4], j % 3 ? 64 : 22, j % 4 == 1, j % 4 == 2 ? 7 : 0, j % 4 == 3), 2e-5);

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ollaya.engines.graph import Attend, Relative, Rope
-from ollaya.engines.rows import pack
+from ollaya.engines.onnx.graph import Attend, Relative, Rope
+from ollaya.engines.onnx.rows import pack
 from tests.support.graphs import run_graph, tensor
 
 LENGTHS = [1, 16, 17, 33, 150]
 BUCKETS = np.clip(np.arange(-199, 200) // 2 + 40, 0, 79)
+BIAS = np.random.default_rng(1).standard_normal((2, 2 * max(LENGTHS) - 1), np.float32)
 CASES = {
     "plain": {},
     "small heads": {"size": 6, "rope": True},
@@ -19,6 +20,8 @@ CASES = {
     "relative": {"relative": True},
     "reads": {"reads": True, "causal": True, "rope": True},
     "relative reads": {"reads": True, "relative": True},
+    "bias": {"bias": tensor(BIAS), "size": 32},
+    "bias reads": {"bias": tensor(BIAS), "reads": True, "window": 20},
 }
 
 
@@ -57,7 +60,8 @@ class Case:
             keys, queries = self.tables.reshape(2, 80, 2, -1)[:, BUCKETS[distance + 199]]
             scores += np.einsum("hid,ijhd->hij", q, keys) + np.einsum("hjd,ijhd->hij", k, queries)
         hidden = (how.causal & (distance < 0)) | (abs(distance) > (how.window or n))
-        weights = np.exp(np.where(hidden, -np.inf, scores * (how.scale or self.size**-0.5)))
+        scores = scores * (how.scale or self.size**-0.5) + (BIAS[:, max(LENGTHS) - 1 - distance] if how.bias else 0)
+        weights = np.exp(np.where(hidden, -np.inf, scores))
         return (weights / weights.sum(2, keepdims=True) @ v).swapaxes(0, 1).reshape(n, -1)
 
 
@@ -82,3 +86,9 @@ def test_offsets_outside_the_rows_are_an_error_not_a_crash(wrong):
     feeds = pack([[0, 0, 0]], [[0]]) | {name: np.array(values) for name, values in wrong.items()}
     with pytest.raises(Exception, match="offsets do not match"):
         run_graph(lambda g, x: g.attention(x, x, x, Attend(1)), "int16", feeds, x=np.ones((3, 8), np.float32))
+
+
+def test_a_row_longer_than_its_biases_is_an_error_not_a_crash():
+    how, x = Attend(1, bias=tensor(np.ones((1, 3)))), np.ones((3, 8), np.float32)
+    with pytest.raises(Exception, match="longer than its relative positions"):
+        run_graph(lambda g, x: g.attention(x, x, x, how), "int16", pack([[0, 0, 0]], [[0]]), x=x)

@@ -1,9 +1,12 @@
 import json
+import tracemalloc
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ollaya._native.jsonscan import measure
+from ollaya.base import jsontext
 from tests.support.json_values import JSON
 
 
@@ -14,9 +17,32 @@ def reference(value):
     return 0, len(str(abs(value))) if type(value) is int else 0
 
 
+def walk(value):
+    yield value
+    if isinstance(value, list | dict):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from walk(item)
+
+
 @given(JSON)
 def test_matches_a_walk_of_the_parsed_value(value):
-    assert measure(json.dumps(value).encode()) == reference(value)
+    parts = list(walk(value))
+    values = len(parts) + sum(max(0, len(str(abs(part))) - 20) for part in parts if type(part) is int)
+    containers = sum(isinstance(part, list | dict) for part in parts)
+    assert measure(json.dumps(value).encode())[:4] == (*reference(value), values, containers)
+
+
+@pytest.mark.parametrize("item", ['{"":{}}', "[[[[]]]]", '{"k%d":0.5}', '"%d"', '"😀%0900d"', '"\\ud83d\\ude00%0900d"'])
+def test_parsing_takes_no_more_memory_than_foreseen(item):
+    data = f"[{','.join(item % i if '%' in item else item for i in range(2000))}]".encode()
+    tracemalloc.start()
+    try:
+        value = jsontext.loads(data)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert len(value) == 2000
+    assert held <= jsontext.measure(data).memory(len(data)) <= 5 * held
 
 
 @given(JSON, st.integers(0, 40))

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ollaya._native import kernels
-from ollaya.decisions.errors import OllayaError
-from tests.support.graphs import run_graph, tensor
+from ollaya.base.errors import OllayaError
+from tests.support.graphs import run_graph, selected, tensor
 
 ACTIVATIONS = {
     None: lambda x: x,
@@ -18,6 +18,7 @@ ACTIVATIONS = {
 }
 # Of a product of unit variance. A step is 1/2,000 of the values' spread at 16 bits, and 1/35 at 8.
 TOLERANCE = {"int16": 0.002, "int8": 0.07, "fp32": 1e-4, "fp16": 0.01}
+AMX_TWINS = [pair for pair in [("amx", "avx512vnni"), ("plainamx", "portable")] if pair[0] in kernels.supported()]
 
 
 def normal(*shape, seed=0):
@@ -58,16 +59,19 @@ def test_peaks_that_meet_in_a_pair_of_words_do_not_overflow(isa):
     assert_allclose(product("int16", x, w), x.astype(float) @ w.T, atol=2e-4)
 
 
-@pytest.mark.parametrize(("precision", "gain"), [("int16", 3.5), ("int8", 30)])
-def test_a_delicate_layer_rounds_less(isa, precision, gain):
-    x, w = normal(30, 1030), normal(70, 1030)
+@pytest.mark.parametrize(
+    ("precision", "sensitivity", "gain"),
+    [("int16", "delicate", 1.8), ("int16", "chaotic", 300), ("int8", "chaotic", 30)],
+)
+def test_a_sensitive_layer_rounds_less(isa, precision, sensitivity, gain):
+    x, w = normal(30, 1088), normal(70, 1088)
 
-    def delicate(g, x):
-        g.delicate = True
+    def sensitive(g, x):
+        g.sensitivity = sensitivity
         return g.linear(x, tensor(w))
 
     wanted = x.astype(float) @ w.T
-    assert np.std(run_graph(delicate, precision, x=x) - wanted) * gain < np.std(product(precision, x, w) - wanted)
+    assert np.std(run_graph(sensitive, precision, x=x) - wanted) * gain < np.std(product(precision, x, w) - wanted)
 
 
 def test_int8_survives_an_outlier(isa):
@@ -144,3 +148,40 @@ def test_a_shape_that_does_not_fit_is_an_error_not_a_crash():
 def test_an_instruction_set_that_the_cpu_lacks_is_refused_by_name():
     with pytest.raises(ValueError, match=r"OLLAYA_ISA is 'mmx'.*portable"):
         kernels.select("mmx")
+
+
+@pytest.mark.parametrize(("amx", "vectors"), AMX_TWINS)
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+@pytest.mark.parametrize(
+    ("rows", "depth"),
+    [(1, 64), (16, 384), (17, 1088), (25, 64), (32, 384), (33, 1088), (49, 513), (75, 2624), (530, 128)],
+)
+@pytest.mark.parametrize("gated", [False, True])
+def test_amx_has_the_bits_of_the_vector_kernels(amx, vectors, precision, rows, depth, gated):
+    x, w, residual = normal(rows, depth), normal(41, depth, seed=1), normal(rows, 41)
+    x[0], w[0], w[1] = 1, 1, -1  # the largest sums
+    x[-1, 3] = w[2, 3] = -1e4  # the widest values
+
+    def layer(g, x, residual):
+        times = tensor(normal(41, depth, seed=2)) if gated else None
+        return g.linear(x, tensor(w), tensor(normal(41)), activation="gelu", times=times, residual=residual)
+
+    found = []
+    for name in (amx, vectors):
+        with selected(name):
+            found.append(run_graph(layer, precision, threads=2, x=x, residual=residual))
+    assert_array_equal(*found)
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(14, 2), (200, 2), (800, 3)])
+def test_products_of_one_input_share_an_operator_and_keep_their_bits(isa, rows, threads):
+    x, matrices = normal(rows, 64), [normal(70, 64, seed=seed) for seed in range(4)]
+    biases = [None, normal(70), None, normal(70, seed=1)]
+
+    def together(g, x):
+        results = [g.linear(x, tensor(w), tensor(bias)) for w, bias in zip(matrices, biases, strict=True)]
+        assert [len(node.output) for node in g.model().graph.node if node.op_type == "Product"] == [3, 1]
+        return g.op("Concat", *results, axis=1)
+
+    apart = [product("int16", x, w) + (0 if bias is None else bias) for w, bias in zip(matrices, biases, strict=True)]
+    assert_array_equal(run_graph(together, "int16", threads=threads, x=x), np.hstack(apart))

@@ -7,17 +7,17 @@ import time
 
 import pytest
 
-from ollaya.decisions.errors import OllayaError
-from ollaya.decisions.settings import Settings
-from ollaya.decisions.times import FOREVER
-from ollaya.runtime import scheduler
+from ollaya.base.errors import OllayaError
+from ollaya.base.settings import Settings
+from ollaya.base.times import FOREVER
+from ollaya.runtime import networks
 from ollaya.service.batch import WINDOW, decide_batch
-from ollaya.service.decide import Decider
+from ollaya.service.decide import decide
 from ollaya.service.fleet import Fleet
 from ollaya.service.requests import Parser
 from ollaya.store.local import Store
 from ollaya.store.names import Name
-from tests.support.scripted import ScriptedModel, Stage
+from tests.support.scripted import Stage, load_scripted
 
 QUESTIONS = {"q": {"type": "noul"}}
 
@@ -27,18 +27,17 @@ class World(Stage):
         self.store = Store(self.folder / "models")
         for name in models:
             self.add(self.store, name, **(script or {}))
-        self.fleet = Fleet(Settings(models=self.store.root, **settings), lambda model: ScriptedModel(model.checkpoint))
-        self.decider = Decider(self.fleet)
+        self.fleet = Fleet(Settings(models=self.store.root, **settings), lambda model: load_scripted(model.checkpoint))
 
     def send(self, **body):
-        return asyncio.create_task(self.decider.decide(Parser(body, None).decide()))
+        return asyncio.create_task(body_of(decide(self.fleet, Parser(body, None, len(str(body))).decide())))
 
     def ask(self, model, keep_alive=None, **state):
         return self.send(model=model, state=state, questions=QUESTIONS, keep_alive=keep_alive)
 
     def batch(self, model, states, **more):
         request = Parser({"model": model, "states": states, "questions": QUESTIONS, **more}, None).batch()
-        return asyncio.create_task(decide_batch(self.decider, request))
+        return asyncio.create_task(body_of(decide_batch(self.fleet, request)))
 
     async def occupy(self, model, **more):
         """A request that runs until the gate "busy" opens."""
@@ -58,6 +57,10 @@ class World(Stage):
 
     def loaded(self):
         return {str(entry.model.name.model): entry.expires_at for entry in self.fleet.scheduler.loaded()}
+
+
+async def body_of(deciding):
+    return (await deciding).body
 
 
 async def until(condition):
@@ -146,7 +149,7 @@ async def test_the_least_recently_used_goes_whatever_its_timer(world):
 
 @scenario
 async def test_a_model_that_is_never_idle_cannot_starve_a_load(world, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 0)
+    monkeypatch.setattr(networks, "PATIENCE", 0)
     world.start(max_loaded_models=1, script={"shares": True})
     busy, waiting = await world.occupy("a"), world.ask("b")
     await world.holds(2)
@@ -163,11 +166,11 @@ async def test_a_model_that_is_never_idle_cannot_starve_a_load(world, monkeypatc
 @scenario
 async def test_models_are_evicted_for_memory_and_one_alone_is_always_tried(world, monkeypatch):
     world.start(script={"size": 1_000_000})
-    monkeypatch.setattr(world.fleet.scheduler, "_room", lambda held: 1_500_000 - held)
+    monkeypatch.setattr(world.fleet.scheduler.networks, "_room", lambda held: 1_500_000 - held)
     for name in "abc":
         await world.ask(name)
     assert list(world.loaded()) == ["b", "c"]
-    monkeypatch.setattr(world.fleet.scheduler, "_room", lambda held: 0)
+    monkeypatch.setattr(world.fleet.scheduler.networks, "_room", lambda held: 0)
     await world.ask("a")
     assert list(world.loaded()) == ["a"]
 
@@ -175,7 +178,7 @@ async def test_models_are_evicted_for_memory_and_one_alone_is_always_tried(world
 @scenario
 async def test_preloaded_models_outlast_timers_and_other_models(world):
     world.start(max_loaded_models=2, preload=("missing", "A"))
-    await world.fleet.preload()
+    await world.fleet.preloads.load_new()
     for name, keep_alive in (("a", 0), ("b", -1), ("c", -1)):
         await world.ask(name, keep_alive)
     assert world.loaded() == {"a": FOREVER, "c": FOREVER}
@@ -250,10 +253,11 @@ async def test_work_is_dropped_when_its_caller_leaves(world):
 @scenario
 async def test_waiting_jobs_share_a_pass_and_get_past_a_long_one(world):
     world.start(script={"shares": True})
-    busy, small = await world.occupy("a"), [world.ask("a", id=i, gate="small") for i in (1, 2)]
-    await world.sees("pass busy 1 2")
-    world.open("small")
+    busy, small = await world.occupy("a", rows=100_000), [world.ask("a", id=i) for i in (1, 2)]
+    await until(lambda: world.gauge("ollaya_requests_in_flight") == 3 and not world.gauge("ollaya_requests_queued"))
+    world.open("busy")
     await asyncio.gather(*small)
+    assert world.events("pass")[:2] == ["pass busy", "pass 1 2"]
     assert not busy.done()
     busy.cancel()
 
@@ -263,7 +267,7 @@ async def test_a_single_request_takes_its_turn_within_a_batch(world):
     world.start()
     batch = world.batch("a", [{"id": i, "gate": "batch"} for i in range(200)], keep_alive=0)
     await world.sees("pass 0")
-    single = world.ask("a", 0, id="single")
+    single = world.ask("a", 0, id="single", too_long_to_cut_in=" " * 5000)
     await world.holds(WINDOW + 1)
     await asyncio.sleep(0.05)
     world.open("batch")
@@ -333,6 +337,8 @@ async def test_names_with_one_digest_share_a_runner(world):
     await world.fleet.models.delete(Name.parse("spare"))
     assert (list(world.loaded()), world.events("load")) == (["copy"], ["load a"])
     await world.fleet.models.copy(Name.parse("b"), Name.parse("copy"))
+    await until(lambda: list(world.loaded()) == ["a"])
+    await world.fleet.models.delete(Name.parse("a"))
     await until(lambda: not world.loaded())
 
 
@@ -348,3 +354,60 @@ async def test_closing_does_not_wait_for_a_load_that_nobody_wants(world):
     assert world.events("close") == ["close a"]
     world.open("load")
     await world.sees("close slow")
+
+
+@scenario
+async def test_tokenising_a_large_request_holds_up_no_small_one(world):
+    world.start(script={"shares": True})
+    large = [world.ask("a", id="large", planning="large", filler="x" * 40_000) for _ in range(3)]
+    await world.sees("plan large")
+    assert (await world.ask("a", id="small"))["answers"]
+    assert world.events("plan") == ["plan large", "plan small"]
+    world.open("large")
+    await asyncio.gather(*large)
+
+
+@scenario
+async def test_a_batch_is_tokenised_only_a_few_passes_ahead(world):
+    world.start(script={"shares": True})
+    batch = world.batch("a", [{"id": i, "rows": 100, "gate": "batch"} for i in range(50)])
+    await world.sees("pass 0")
+    single = world.ask("a", id="single")
+    await world.sees("plan single")
+    assert len(world.events("plan")) <= 3
+    world.open("batch")
+    await asyncio.gather(batch, single)
+
+
+@scenario
+async def test_passes_run_side_by_side_when_there_are_rows_for_them(world):
+    world.start(script={"shares": True, "pass_threads": 2}, threads=8)
+    await world.ask("a", rows=8)
+    busy = world.ask("a", rows=32, gate="busy")
+    await until(lambda: len(world.events("threads")) == 5)
+    assert world.events("threads") == ["threads 8"] + ["threads 2"] * 4
+    world.open("busy")
+    await busy
+
+
+@scenario
+async def test_busy_networks_split_the_cores(world):
+    world.start(script={"shares": True}, threads=8)
+    busy = await world.occupy("a")
+    await until(lambda: world.events("threads"))
+    await world.ask("b")
+    world.open("busy")
+    await busy
+    await world.ask("b")
+    assert world.events("threads") == ["threads 8", "threads 4", "threads 8"]
+
+
+@scenario
+async def test_a_decoder_lets_a_brief_request_into_the_middle_of_a_batch(world):
+    world.start()
+    batch = world.batch("a", [{"id": "long", "gate": "long"}] * 2)
+    await world.sees("pass long")
+    assert (await world.ask("a", id="brief"))["done_reason"] == "decide"
+    world.open("long")
+    assert [result["done_reason"] for result in (await batch)["results"]] == ["decide"] * 2
+    assert world.events("pass") == ["pass long", "pass brief", "pass long"]

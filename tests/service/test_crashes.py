@@ -14,5 +14,5 @@ def crashes(tmp_path_factory):
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_a_killed_server_loses_nothing(crashes, operation, seed):
+def test_a_kill_loses_nothing(crashes, operation, seed):
     crashes.run(operation, seed)

@@ -8,6 +8,7 @@ import pytest
 
 from ollaya.service import models
 from ollaya.service.requests import Parser
+from ollaya.store.sources.folder import add_model
 from tests.support.registry import CONFIG
 from tests.support.stores import QUESTIONS, Service, add_router, blob_files, in_loop, names, raises, stand_in, until
 
@@ -18,8 +19,8 @@ LAYA = {"recipe": 1, "family": "laya", "max_len": 512, "head_max_len": 192, "out
 @pytest.fixture
 def service(tmp_path):
     service = Service(tmp_path / "models")
-    service.store.add("base", stand_in(tmp_path, calibration={"temperature": [2, 2, 2]}))
-    service.store.add("laya:en", stand_in(tmp_path, b"laya", LAYA, config=CONFIG | {"family": "laya"}))
+    add_model(service.store, "base", stand_in(tmp_path, calibration={"temperature": [2, 2, 2]}))
+    add_model(service.store, "laya:en", stand_in(tmp_path, b"laya", LAYA, config=CONFIG | {"family": "laya"}))
     add_router(service.store, "laya", {"english": "laya:en", "multilingual": "base"}, "english")
     return service
 
@@ -54,7 +55,7 @@ def test_a_create_keeps_only_the_documented_keys_of_a_calibration():
     kept = {"temperature": [2], "temperature_by_options": {"noul:2": 3}, "temperature_range": [1, 4]}
     sent = kept | {"note": "x", "temperature_map": {"kind": "von-entropy-length-v1", "bias": 9}}
     _, _, changes, _ = Parser({"model": "a", "from": "b", "calibration": sent}, None).create()
-    assert changes.calibration == kept
+    assert changes.layers["calibration"] == kept
 
 
 @in_loop
@@ -92,7 +93,7 @@ async def test_a_precision_can_be_pinned_and_unpinned(service, precision, level)
 async def test_a_refused_create_leaves_the_name_as_it_was(service, tmp_path, base, changes, code, message):
     config = {"model_format": "gguf", "family": "instruct"}
     gguf = stand_in(tmp_path, b"gguf", {"recipe": 1, "family": "instruct"}, config=config, quantization="Q8_0")
-    assert service.store.add("gguf", gguf).details["quantization_level"] == "Q8_0"
+    assert add_model(service.store, "gguf", gguf).details["quantization_level"] == "Q8_0"
     before = service.store.resolve("laya:en").digest, blob_files(service.store)
     with raises(code, message):
         await service.create("laya:en", base, **changes)

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import math
 from itertools import groupby
 
 import pytest
 
 from ollaya import __version__
+from ollaya._native.probabilities import softmax
+from ollaya.decisions.validation import parse_questions
 from ollaya.store import catalog
 from tests.support.registry import CONFIG, RECIPE, Registry, digest, noise
 from tests.support.stores import Service, assert_sound, blob_files, in_loop, names, partial_files, raises, until
@@ -274,7 +277,7 @@ async def test_a_failed_pull_keeps_the_large_blobs_it_finished_but_not_those_of_
 
 
 @pytest.fixture
-def hub(registry, monkeypatch):
+def mirror(registry, monkeypatch):
     """A mirror of Hugging Face that holds the one model of a small catalog."""
     raw = catalog.entries()["nli:bart-large-mnli"].raw
     files = {"weights": LARGE, "tokenizer": b"tokenizer"}
@@ -291,7 +294,7 @@ def hub(registry, monkeypatch):
 
 
 @in_loop
-async def test_a_catalog_name_comes_from_the_hub_with_the_token(registry, hub, tmp_path):
+async def test_a_catalog_name_comes_from_the_hub_with_the_token(registry, mirror, tmp_path):
     await (service := Service(tmp_path)).pull("nli:small")
     model = service.store.resolve("nli:small")
     assert model.checkpoint.weights[0].read_bytes() == LARGE and model.recipe["config"] == {"d_model": 8}
@@ -300,21 +303,21 @@ async def test_a_catalog_name_comes_from_the_hub_with_the_token(registry, hub, t
 
 
 @in_loop
-async def test_the_token_and_plain_http_do_not_follow_a_redirect(registry, hub, tmp_path):
+async def test_the_token_and_plain_http_do_not_follow_a_redirect(registry, mirror, tmp_path):
     with Registry() as other:
         other.files["/cdn"] = LARGE
-        registry.fail(f"{hub}/weights", redirect=f"{other.url}/cdn")
+        registry.fail(f"{mirror}/weights", redirect=f"{other.url}/cdn")
         with raises("REGISTRY_ERROR", "must be https"):
             await Service(tmp_path).pull("nli:small")
         assert other.requests == []
 
-        other.add_model("m:1", LARGE, more=[other.layer("weights", LARGE, urls=[f"{catalog.HUB}{hub[7:]}/weights"])])
+        other.add_model("m:1", LARGE, more=[other.layer("weights", LARGE, urls=[f"{catalog.HUB}{mirror[7:]}/weights"])])
         await Service(tmp_path, other.url).pull("m:1")
         assert other.seen("/cdn") and not any("Authorization" in request.headers for request in other.requests)
 
 
 @in_loop
-async def test_a_manifest_of_the_rust_ollaya_runs_on_our_recipe_without_its_graphs(service, registry, hub):
+async def test_a_manifest_of_the_rust_ollaya_runs_on_our_recipe_without_its_graphs(service, registry, mirror):
     graph = registry.layer("graph.onnx", b"graph", annotations={"org.ollaya.precision": "fp16"})
     calibration = registry.layer("calibration", {"temperature": [2, 2, 2]})
     registry.add_model("theirs:1", LARGE, decision={"layout": "nli-v1"}, more=[graph, calibration])
@@ -326,3 +329,20 @@ async def test_a_manifest_of_the_rust_ollaya_runs_on_our_recipe_without_its_grap
     (theirs := service.store.blobs.path(digest(b"graph"))).write_bytes(b"graph")
     service.store.collect()
     assert theirs.exists()  # the two programs may share one store
+
+
+@pytest.mark.parametrize(("of_levels", "of_score"), [(2.833, 1.0), (3.152, 1.0), (2.833, 2.0)])
+@in_loop
+async def test_a_decider_of_the_rust_ollaya_keeps_the_temperature_of_its_levels(
+    service, registry, mirror, of_levels, of_score
+):
+    calibration = registry.layer("calibration", {"temperature": [of_levels, of_score, of_levels]})
+    registry.add_model("theirs:1", LARGE, decision={"isolated_row_temperature": of_levels}, more=[calibration])
+    await service.pull("theirs:1")
+    await service.create("mine", "theirs:1", description="Derived")
+    [score] = parse_questions({"q": {"type": "score", "instructions": "How bad?", "criteria": ["a", "b", "c"]}})
+    levels = [[4.0, -1.0], [0.0, 3.0], [1.0, 0.5]]
+    fits = [(1 / (1 + math.exp((no - yes) / of_levels))) ** (1 / of_score) for no, yes in levels]
+    for name in ("theirs:1", "mine"):
+        found = softmax(service.store.resolve(name).layers.temperatures.apply(score, levels))
+        assert found == pytest.approx([fit / sum(fits) for fit in fits])

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from ollaya.decisions.validation import parse_questions
 from ollaya.store import catalog
 from ollaya.store.model import Description, describe
 from ollaya.store.names import Name
@@ -41,8 +42,9 @@ def test_laya_routes_by_language():
 
 
 def test_deciders_sharp_noul_is_not_clamped():
-    calibration = described("decider:2b").calibration
-    assert calibration["temperature"] == [2.465, 2.833, 0.05] and calibration["temperature_range"][0] <= 0.05
+    (noul,) = parse_questions({"q": {"type": "noul"}})
+    answer = described("decider:2b").layers.answer(noul, [0.0, 0.1], (), None)
+    assert answer["noul"] == 0.8808  # sigmoid(0.1 / 0.05); the usual floor of 0.5 would give 0.5498
 
 
 @pytest.mark.parametrize("name", ["acme/laya:en", "example.com/library/laya:en", "laya:nope"])

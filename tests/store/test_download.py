@@ -1,6 +1,8 @@
 """Downloads against a registry that misbehaves. Each failure gives its error, and loses nothing."""
 
+import asyncio
 import json
+import os
 import resource
 import shutil
 import tracemalloc
@@ -8,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from ollaya.store.sources.folder import add_model
 from tests.support.registry import Registry, digest, noise
 from tests.support.server import free_port
 from tests.support.stores import Service, assert_sound, in_loop, names, partial_files, raises, stand_in
@@ -21,7 +24,7 @@ both_sizes = pytest.mark.parametrize("blob", [SMALL, LARGE], ids=["small", "larg
 def service(registry, tmp_path):
     """Holds an earlier model, which every test must leave whole."""
     service = Service(tmp_path / "models", registry.url)
-    service.store.add("earlier", stand_in(tmp_path))
+    add_model(service.store, "earlier", stand_in(tmp_path))
     registry.add_model("m:1", LARGE)
     yield service
     assert "earlier:latest" in names(service.store)
@@ -52,7 +55,8 @@ async def assert_resumes(service, registry):
     registry.heal()
     registry.requests.clear()
     await Service(service.store.root, registry.url).pull("m:1")
-    assert sum(stop + 1 - start for start, stop in ranges(registry)) == len(LARGE) - saved
+    asked = set(ranges(registry))  # a request of the stopped pull may arrive late, for a range that had not begun
+    assert sum(stop + 1 - start for start, stop in asked) == len(LARGE) - saved
     assert "m:1" in names(service.store) and partial_files(service.store) == []
 
 
@@ -236,6 +240,34 @@ async def test_downloads_go_through_the_proxy_variable(service, registry, monkey
         monkeypatch.setenv("http_proxy", proxy.url)
         await service.pull("m:1")
     assert registry.requests == []
+
+
+@in_loop
+async def test_downloads_go_through_a_socks_proxy(service, registry, monkeypatch):
+    ports = []
+
+    async def forward(reader, writer):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+        writer.close()
+
+    async def socks5(reader, writer):
+        await reader.readexactly(3)  # the greeting, with one method
+        writer.write(b"\5\0")
+        ports.append(int.from_bytes((await reader.readexactly(10))[8:]))
+        far_reader, far_writer = await asyncio.open_connection(*registry.host.split(":"))
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(forward(reader, far_writer), forward(far_reader, writer))
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    async with await asyncio.start_server(socks5, "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        await service.pull("m:1")
+    assert {f"127.0.0.1:{port}" for port in ports} == {registry.host}
+    monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:1")
+    with raises("REGISTRY_ERROR", "starts with http://, https://, socks5://"):
+        await service.pull("m:1")
 
 
 @in_loop

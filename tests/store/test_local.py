@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store import derive
 from ollaya.store.local import Store
 from ollaya.store.manifest import Contents
+from ollaya.store.sources.folder import add_model, staging
 from tests.support.registry import RECIPE, digest
 from tests.support.stores import age, assert_sound, blob_files, names, raises, stand_in
 
@@ -25,7 +26,7 @@ def delete(store, name):
 
 def test_an_added_checkpoint_comes_back(store, tmp_path):
     reports = []
-    model = store.add("Mine", stand_in(tmp_path, calibration={"temperature": [2]}), lambda *r: reports.append(r))
+    model = add_model(store, "Mine", stand_in(tmp_path, calibration={"temperature": [2]}), lambda *r: reports.append(r))
     assert model.checkpoint.recipe == RECIPE and model.calibration == {"temperature": [2]}
     assert [path.read_bytes() for path in model.checkpoint.weights] == [b"weights"]
     assert model.checkpoint.tokenizer.read_bytes() == b"tokenizer"
@@ -43,15 +44,15 @@ def test_reading_creates_nothing(store):
 
 
 def test_a_change_by_another_process_is_seen(store, tmp_path):
-    first = store.add("a", stand_in(tmp_path))
+    first = add_model(store, "a", stand_in(tmp_path))
     assert store.cached(first.name) is first
-    second = Store(store.root).add("a", stand_in(tmp_path, b"weight2"))
+    second = add_model(Store(store.root), "a", stand_in(tmp_path, b"weight2"))
     assert store.cached(first.name) is None and store.resolve("a").digest == second.digest != first.digest
 
 
 def test_delete_frees_blobs_cache_and_folders_with_their_last_user(store, tmp_path):
-    base = store.add("acme/a", stand_in(tmp_path))
-    derive.create(store, store.name("b"), base.name, derive.Changes(parameters={"precision": "int8"}))
+    base = add_model(store, "acme/a", stand_in(tmp_path))
+    derive.create(store, store.name("b"), base.name, derive.Changes({"params": {"precision": "int8"}}))
     assert store.resolve("b").cache == base.cache
     (base.cache / "packed").mkdir(parents=True)
     delete(store, "acme/a")
@@ -62,7 +63,7 @@ def test_delete_frees_blobs_cache_and_folders_with_their_last_user(store, tmp_pa
 
 @pytest.mark.parametrize("content", [b"", b"{", b"[]", b'{"schemaVersion":2}', b"\xff" * 9, b"[" * 9999], ids=len)
 def test_a_broken_manifest_hides_nothing_and_stops_freeing_until_it_is_deleted(store, tmp_path, caplog, content):
-    broken, _, _ = (store.add(name, stand_in(tmp_path, name.encode())) for name in "abc")
+    broken, _, _ = (add_model(store, name, stand_in(tmp_path, name.encode())) for name in "abc")
     store.manifest_path(broken.name).write_bytes(content)
     assert names(store) == ["b:latest", "c:latest"] and '"a:latest" is damaged' in caplog.text
     with raises("STORAGE_ERROR", "pull or create it again") as failure:
@@ -77,8 +78,8 @@ def test_a_broken_manifest_hides_nothing_and_stops_freeing_until_it_is_deleted(s
 
 @pytest.mark.parametrize("kind", ["weights", "decision"])
 def test_a_missing_blob_marks_only_its_model(store, tmp_path, kind):
-    model = store.add("a", stand_in(tmp_path, b"own", RECIPE | {"own": 1}))
-    store.add("b", stand_in(tmp_path))
+    model = add_model(store, "a", stand_in(tmp_path, b"own", RECIPE | {"own": 1}))
+    add_model(store, "b", stand_in(tmp_path))
     store.blobs.path(model.manifest.first(kind).digest).unlink()
     assert names(store) == ["b:latest"]
     with raises("STORAGE_ERROR", "missing"):
@@ -86,7 +87,7 @@ def test_a_missing_blob_marks_only_its_model(store, tmp_path, kind):
 
 
 def test_strangers_in_the_store_are_ignored_and_kept(store, tmp_path):
-    model = store.add("a", stand_in(tmp_path))
+    model = add_model(store, "a", stand_in(tmp_path))
     store.cache.mkdir()
     folders = (store.manifest_path(model.name).parent, store.blobs.folder, store.cache, store.root)
     strangers = [folder / name for folder in folders for name in (".DS_Store", "Notes about it.tmp")]
@@ -99,7 +100,7 @@ def test_strangers_in_the_store_are_ignored_and_kept(store, tmp_path):
 
 
 def test_a_manifest_that_was_renamed_by_hand_keeps_its_blobs(store, tmp_path):
-    model = store.add("a", stand_in(tmp_path))
+    model = add_model(store, "a", stand_in(tmp_path))
     (path := store.manifest_path(model.name)).rename(path.with_name("latest (old)"))
     store.collect()
     assert store.models() == [] and model.checkpoint.weights[0].exists()
@@ -107,9 +108,9 @@ def test_a_manifest_that_was_renamed_by_hand_keeps_its_blobs(store, tmp_path):
 
 @pytest.mark.parametrize(("days", "kept"), [(0.5, {"temporary", "pull"}), (2, {"pull"}), (8, set())])
 def test_leftovers_are_cleared_in_time(store, tmp_path, days, kept):
-    model = store.add("a", stand_in(tmp_path))
-    pulled = store.add("pulled", stand_in(tmp_path, b"pulled"))
-    staged = store.add("localhost/_staging/1", stand_in(tmp_path, b"staged"))
+    model = add_model(store, "a", stand_in(tmp_path))
+    pulled = add_model(store, "pulled", stand_in(tmp_path, b"pulled"))
+    staged = add_model(store, "localhost/_staging/1", stand_in(tmp_path, b"staged"))
     hold = store.hold(pulled.manifest, store.pull_hold_path(store.name("stopped")))
     store.remove(pulled.name)
     partials = [store.blobs.folder / f"sha256-{'0' * 64}-partial{suffix}" for suffix in ("", ".json")]
@@ -138,19 +139,19 @@ def test_an_old_partial_that_is_being_resumed_stays(store):
 def test_a_staged_checkpoint_leaves_no_trace_of_its_name(store, tmp_path):
     digests = set()
     for _ in range(2):
-        with store.staged(stand_in(tmp_path)) as temporary:
+        with staging(store, stand_in(tmp_path)) as temporary:
             server = Store(store.root, "another.registry")
             assert "staging" not in str(names(server))
-            derive.create(server, server.name("mine"), server.name(temporary), derive.Changes(description="Mine"))
+            derive.create(server, server.name("mine"), server.name(temporary), derive.Changes({}, "Mine"))
         digests.add((model := server.resolve("mine")).digest)
     assert len(digests) == 1 and model.details["parent_model"] == ""
     assert len(list(store.names())) == 1 and len(blob_files(store)) == len(model.manifest.blobs)
 
 
 def test_a_failed_create_from_a_staged_checkpoint_leaves_the_store_as_it_was(store, tmp_path):
-    store.add("mine", stand_in(tmp_path))
+    add_model(store, "mine", stand_in(tmp_path))
     before = blob_files(store)
-    with suppress(KeyboardInterrupt), store.staged(stand_in(tmp_path, b"new")):
+    with suppress(KeyboardInterrupt), staging(store, stand_in(tmp_path, b"new")):
         raise KeyboardInterrupt
     assert blob_files(store) == before and len(list(store.names())) == 1
 
@@ -159,19 +160,19 @@ def test_too_little_disk_is_refused_before_copying(store, tmp_path, monkeypatch)
     usage = shutil.disk_usage(tmp_path)._replace(free=10)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     with raises("STORAGE_ERROR", "16 bytes are needed and 10 are free"):
-        store.add("a", stand_in(tmp_path))
+        add_model(store, "a", stand_in(tmp_path))
     assert blob_files(store) == []
 
 
 def test_a_manifest_is_never_published_without_its_blobs(store, tmp_path):
-    model = Store(tmp_path / "elsewhere").add("a", stand_in(tmp_path))
+    model = add_model(Store(tmp_path / "elsewhere"), "a", stand_in(tmp_path))
     with raises("STORAGE_ERROR", "missing"):
         store.publish(model.name, model.manifest, Contents())
     assert list(store.names()) == []
 
 
 def test_a_store_of_a_newer_format_is_not_changed(store, tmp_path):
-    store.add("a", stand_in(tmp_path))
+    add_model(store, "a", stand_in(tmp_path))
     (store.root / "format").write_text("2\n")
     (unknown := store.blobs.path(digest(b""))).touch()
     with raises("STORAGE_ERROR", "upgrade"):
@@ -181,7 +182,7 @@ def test_a_store_of_a_newer_format_is_not_changed(store, tmp_path):
 
 
 def test_a_newer_recipe_is_listed_but_asks_for_an_upgrade(store, tmp_path):
-    model = store.add("a", stand_in(tmp_path, recipe=RECIPE | {"recipe": 2}))
+    model = add_model(store, "a", stand_in(tmp_path, recipe=RECIPE | {"recipe": 2}))
     assert names(store) == ["a:latest"]
     with raises("UNSUPPORTED_MODEL", "recipe 2; upgrade"):
         _ = model.checkpoint
@@ -194,7 +195,7 @@ def test_writers_and_readers_that_share_a_store_never_see_half_a_model(store, tm
         own = Store(store.root)
         for _ in range(8):
             try:
-                own.add(name, source)
+                add_model(own, name, source)
                 delete(own, name)
             except OllayaError as error:
                 failures.append(error)

@@ -13,7 +13,7 @@ from ollaya.store.presets import is_preset_name
 PIECES = ["a", "B9", "_", "-", ".", "..", "/", "/", ":", "\\", "http://", "80", "[::1]", "%2f", "\0", "\n", " ", "é"]
 awkward = st.lists(st.sampled_from(PIECES), max_size=9).map("".join)
 part = st.text("az09_.-", min_size=1, max_size=81)
-hosts = st.sampled_from(["ollaya.dev", "localhost:8080", "[::1]:80", "[2001:db8::1]", "10.0.0.1"])
+hosts = st.sampled_from(["ollaya.dev", "localhost:8080", "[::1]:80", "[2001:db8::1]", "10.0.0.1", "huggingface.co"])
 valid = st.builds("{}/{}/{}:{}".format, hosts, part, part, part)
 
 
@@ -25,6 +25,11 @@ valid = st.builds("{}/{}/{}:{}".format, hosts, part, part, part)
         ("https://ollaya.dev/acme/triage", "acme/triage:latest", "ollaya.dev/acme/triage/latest"),
         ("http://localhost:8080/library/laya:en", "localhost:8080/library/laya:en", "localhost_8080/library/laya/en"),
         ("[::1]:80/a/b", "[::1]:80/a/b:latest", "[__1]_80/a/b/latest"),
+        ("HF.co/Acme/Bert:Q8_0", "hf.co/acme/bert:q8_0", "hf.co/acme/bert/q8_0"),
+        ("huggingface.co/Acme/Bert", "hf.co/acme/bert:latest", "hf.co/acme/bert/latest"),
+        ("https://huggingface.co/Acme/Bert/?library=x", "hf.co/acme/bert:latest", "hf.co/acme/bert/latest"),
+        ("https://huggingface.co/Acme/Bert/tree/main", "hf.co/acme/bert:latest", "hf.co/acme/bert/latest"),
+        ("https://huggingface.co/Acme/Bert/tree/main2", "hf.co/acme/bert:main2", "hf.co/acme/bert/main2"),
         ("decider:0.8b", "decider:0.8b", "ollaya.dev/library/decider/0.8b"),
     ],
 )
@@ -38,6 +43,7 @@ def test_canonical_form_and_path(text, canonical, path):
     [
         *("", "a/b/c/d", "-x", "x:", "x:-y", "laya:a/b", "x:y:z", "a//b", "/a", "a/", "a b", "a\nb", "x" * 81),
         *("../a/b", "./a/b", "a/../b", "a/b/..", "a:..", "a_b/c/d", "a..b/c/d", "h:0/a/b", "h:99999/a/b"),
+        *("hf.co/../b", "hf.co/a/..", "hf.co/a/b:..", "hf.co/a/b/tree/..", "hf.co/datasets/a/b"),
         *("u@h/a/b", "[zz]/a/b", "[:::]/a/b", "http://x", "ftp://h/a/b", "a." * 200 + "a/b/c"),
     ],
 )

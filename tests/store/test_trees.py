@@ -6,7 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from ollaya.store.local import Store
-from ollaya.store.trees import export_models, import_models
+from ollaya.store.sources.folder import add_model
+from ollaya.store.sources.tree import export_models, import_models
 from tests.support.registry import digest, noise
 from tests.support.stores import Service, add_router, assert_sound, blob_files, in_loop, names, raises, stand_in
 
@@ -17,8 +18,8 @@ ALL = ["r:en", "r:latest", "r:other"]
 @pytest.fixture
 def store(tmp_path):
     store = Store(tmp_path / "models")
-    store.add("r:en", stand_in(tmp_path, LARGE))
-    store.add("r:other", stand_in(tmp_path, b"other"))
+    add_model(store, "r:en", stand_in(tmp_path, LARGE))
+    add_model(store, "r:other", stand_in(tmp_path, b"other"))
     add_router(store, "r", {"english": "r:en", "multilingual": "r:other"}, "english")
     return store
 
@@ -99,7 +100,7 @@ def test_a_folder_that_is_no_tree_is_refused(store, tmp_path):
 
 
 def test_an_export_is_checked_before_it_writes(store, tmp_path):
-    store.add("example.com/library/r:en", stand_in(tmp_path))
+    add_model(store, "example.com/library/r:en", stand_in(tmp_path))
     with raises("MODEL_NOT_FOUND"):
         export_models(store, ["r", "absent"], tmp_path / "tree")
     with raises("INVALID_REQUEST", "differ only in their host"):

@@ -44,18 +44,18 @@ def laya_head_shapes(d, agent):
         layer = f"head.layers.{n}"
         shapes |= {f"{layer}.self_attn.in_proj_weight": (3 * d, d), f"{layer}.self_attn.in_proj_bias": (3 * d,)}
         parts = {"self_attn.out_proj": (d, d), "linear1": (4 * d, d), "linear2": (d, 4 * d)}
-        shapes |= _biased(parts | {"norm1": (d,), "norm2": (d,)}, f"{layer}.")
-    shapes |= _biased({"scorer.0": (d,), "scorer.1": (d, d), "scorer.3": (1, d)})
-    return shapes | _biased({"act_head.0": (256, d + 4), "act_head.2": (len(agent["act_costs"]) + 1, 256)})
+        shapes |= biased(parts | {"norm1": (d,), "norm2": (d,)}, f"{layer}.")
+    shapes |= biased({"scorer.0": (d,), "scorer.1": (d, d), "scorer.3": (1, d)})
+    return shapes | biased({"act_head.0": (256, d + 4), "act_head.2": (len(agent["act_costs"]) + 1, 256)})
 
 
 def write_modernbert(folder, *, seed=0, dtype="BF16", shards=1, **overrides):
     """An NLI classifier on ModernBERT."""
     head = {"classifier_pooling": "mean", "classifier_activation": "gelu", "classifier_bias": False}
-    tokenizer, config = _modernbert(head | _labels("entailment", "not_entailment") | overrides)
+    tokenizer, config = _modernbert(head | id2label("entailment", "not_entailment") | overrides)
     d = config["hidden_size"]
     shapes = _modernbert_shapes("model", config) | {"head.dense.weight": (d, d), "head.norm.weight": (d,)}
-    shapes |= _biased({"classifier": (len(config["id2label"]), d)})
+    shapes |= biased({"classifier": (len(config["id2label"]), d)})
     return _write(folder, config, tokenizer, seeded(shapes, seed), dtype, shards)
 
 
@@ -68,7 +68,7 @@ def write_bart(folder, *, seed=0, dtype="F32", shards=1, **overrides):
         config |= {f"{stack}_layers": 2, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 256}
     config |= {"activation_function": "gelu", "scale_embedding": False, "decoder_start_token_id": 2}
     config |= {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    config |= _labels("contradiction", "neutral", "entailment") | overrides
+    config |= id2label("contradiction", "neutral", "entailment") | overrides
     return _write(folder, config, tokenizer, seeded(_bart_shapes(config), seed), dtype, shards)
 
 
@@ -96,7 +96,7 @@ def write_deberta(folder, *, seed=0, dtype="F16", shards=1, **overrides):
         "pooler_hidden_act": "gelu",
         "pad_token_id": 0,
     }
-    config |= _labels("entailment", "not_entailment") | overrides
+    config |= id2label("entailment", "not_entailment") | overrides
     tokenizer = vocabularies.with_template(tokenizer, "[CLS]", "[SEP]")
     return _write(folder, config, tokenizer, seeded(_deberta_shapes(config), seed), dtype, shards)
 
@@ -108,11 +108,11 @@ def _write(folder, config, tokenizer, tensors, dtype, shards):
     return folder
 
 
-def _labels(*names):
+def id2label(*names):
     return {"id2label": {str(i): name for i, name in enumerate(names)}}
 
 
-def _biased(weights, prefix=""):
+def biased(weights, prefix=""):
     shapes = {}
     for name, shape in weights.items():
         shapes |= {f"{prefix}{name}.weight": shape, f"{prefix}{name}.bias": shape[:1]}
@@ -165,20 +165,20 @@ def _bart_shapes(config):
         for name in attentions:
             layer |= {f"{name}.{part}_proj": (d, d) for part in ("q", "k", "v", "out")} | {f"{name}_layer_norm": (d,)}
         shapes[f"model.{stack}.embed_positions.weight"] = (config["max_position_embeddings"] + 2, d)
-        shapes |= _biased({f"model.{stack}.layernorm_embedding": (d,)})
+        shapes |= biased({f"model.{stack}.layernorm_embedding": (d,)})
         for n in range(config[f"{stack}_layers"]):
-            shapes |= _biased(layer, f"model.{stack}.layers.{n}.")
-    return shapes | _biased({"dense": (d, d), "out_proj": (len(config["id2label"]), d)}, "classification_head.")
+            shapes |= biased(layer, f"model.{stack}.layers.{n}.")
+    return shapes | biased({"dense": (d, d), "out_proj": (len(config["id2label"]), d)}, "classification_head.")
 
 
 def _deberta_shapes(config):
     d, inner = config["hidden_size"], config["intermediate_size"]
     shapes = {"deberta.embeddings.word_embeddings.weight": (config["vocab_size"], d)}
     shapes["deberta.encoder.rel_embeddings.weight"] = (2 * config["position_buckets"], d)
-    shapes |= _biased({"embeddings.LayerNorm": (d,), "encoder.LayerNorm": (d,)}, "deberta.")
+    shapes |= biased({"embeddings.LayerNorm": (d,), "encoder.LayerNorm": (d,)}, "deberta.")
     layer = {f"attention.self.{part}_proj": (d, d) for part in ("query", "key", "value")}
     layer |= {"attention.output.dense": (d, d), "attention.output.LayerNorm": (d,)}
     layer |= {"intermediate.dense": (inner, d), "output.dense": (d, inner), "output.LayerNorm": (d,)}
     for n in range(config["num_hidden_layers"]):
-        shapes |= _biased(layer, f"deberta.encoder.layer.{n}.")
-    return shapes | _biased({"pooler.dense": (d, d), "classifier": (len(config["id2label"]), d)})
+        shapes |= biased(layer, f"deberta.encoder.layer.{n}.")
+    return shapes | biased({"pooler.dense": (d, d), "classifier": (len(config["id2label"]), d)})

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -38,28 +39,42 @@ class _Files(SimpleHTTPRequestHandler):
         pass
 
 
+@contextmanager
+def _serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder)) as files:
+        threading.Thread(target=files.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{files.server_port}"
+        files.shutdown()
+
+
+@pytest.fixture
+def serve_folder():
+    """Serves a folder's files on loopback until the test ends, and gives the URL."""
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(_serving(folder))
+
+
 @pytest.fixture(scope="session")
 def small_registry(tmp_path_factory):
-    """Its URL. It has laya with its two targets, nli:bart-large-mnli, and spare:1 to spare:9 for tests of pulls."""
+    """Its URL. It has laya with its two targets, two tags of nli, and spare:1 to spare:9 for tests of pulls."""
     from ollaya.families.importer import inspect
     from ollaya.store.local import Store
-    from ollaya.store.trees import export_models
+    from ollaya.store.sources.folder import add_model
+    from ollaya.store.sources.tree import export_models
     from tests.support.checkpoints import write_bart, write_laya
     from tests.support.stores import add_router
 
     folder = tmp_path_factory.mktemp("registry")
     store = Store(folder / "store")
-    store.add("laya:en", inspect(write_laya(folder / "en")))
-    store.add("laya:multilingual", inspect(write_laya(folder / "multilingual", seed=1)))
+    add_model(store, "laya:en", inspect(write_laya(folder / "en")))
+    add_model(store, "laya:multilingual", inspect(write_laya(folder / "multilingual", seed=1)))
     add_router(store, "laya", {"english": "laya:en", "multilingual": "laya:multilingual"}, "english")
-    bart = store.add("nli:bart-large-mnli", inspect(write_bart(folder / "bart"))).name
-    for number in range(1, 10):
-        store.copy(bart, store.name(f"spare:{number}"))
+    bart = add_model(store, "nli:bart-large-mnli", inspect(write_bart(folder / "bart"))).name
+    for name in ("nli:small", *(f"spare:{number}" for number in range(1, 10))):
+        store.copy(bart, store.name(name))
     export_models(store, [model.name for model in store.models()], folder / "tree")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder / "tree")) as files:
-        threading.Thread(target=files.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{files.server_port}"
-        files.shutdown()
+    with _serving(folder / "tree") as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

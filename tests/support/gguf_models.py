@@ -9,10 +9,11 @@ import numpy as np
 import psutil
 
 from ollaya import families
-from ollaya.decisions.compute import Compute
+from ollaya.base.compute import Compute
 from ollaya.decisions.validation import parse_questions
 from ollaya.families import importer
 from ollaya.families.protocol import Ask
+from tests.support.models import Job, advance
 
 WINNOW_CATALOG = json.loads((files("ollaya.store") / "catalog/winnow.json").read_bytes())["models"]
 
@@ -23,12 +24,12 @@ def loaded(file, family=None, projector=None):
 
 
 def plan(model, state, questions, images=(), **options):
-    return model.plan(Ask("test:latest", state, parse_questions(questions), images, **options))
+    return Job(model.plan(Ask("test:latest", state, parse_questions(questions), images, **options)))
 
 
 def finish(model, job):
     while job.logits is None:
-        model.advance([job])
+        advance(model, [job])
     return job.logits
 
 

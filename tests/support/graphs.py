@@ -1,15 +1,16 @@
 """Runs a few builder calls as a graph of their own."""
 
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ollaya._native import kernels
-from ollaya.engines.prepare import prepare
-from ollaya.engines.session import Session
-from ollaya.engines.weights import computed
+from ollaya.engines.onnx.prepare import prepare
+from ollaya.engines.onnx.session import Session
+from ollaya.engines.onnx.weights import computed
 from ollaya.store.checkpoint import Checkpoint
 
 
@@ -29,10 +30,18 @@ def run_graph(describe, precision, feeds=None, threads=1, **inputs):
         return Session(folder, precision, threads, None).run((feeds or {}) | inputs)["result"]
 
 
+@contextmanager
+def selected(name):
+    before = kernels.selected()
+    kernels.select(name)
+    try:
+        yield name
+    finally:
+        kernels.select(before)
+
+
 @pytest.fixture(params=kernels.supported())
 def isa(request):
     """Each instruction set that this CPU can run."""
-    before = kernels.selected()
-    kernels.select(request.param)
-    yield request.param
-    kernels.select(before)
+    with selected(request.param) as name:
+        yield name

@@ -3,30 +3,70 @@
 from dataclasses import replace
 
 from ollaya import families
-from ollaya._native.calibration import softmax
-from ollaya.decisions.calibration import Calibration
-from ollaya.decisions.compute import Compute
+from ollaya._native.probabilities import softmax
+from ollaya.base.compute import Compute
+from ollaya.decisions.temperatures import Temperatures
 from ollaya.decisions.validation import parse_questions
-from ollaya.families.protocol import Ask
+from ollaya.families.protocol import Ask, Rows
+from ollaya.runtime.batcher import Backlog, Pass
+
+
+class Job:
+    """A plan on its way, as the runtime would keep it. `logits` is None until it is finished."""
+
+    def __init__(self, plan):
+        self.plan, self.scores = plan, None
+        self.backlog = Backlog(plan.work) if isinstance(plan.work, Rows) else None
+
+    def __getattr__(self, name):
+        return getattr(self.plan, name)
+
+    @property
+    def logits(self):
+        return self.scores and list(self.scores.logits)
+
+    @property
+    def act_probabilities(self):
+        return list(self.scores.act_probabilities)
+
+
+def advance(network, jobs, threads=None):
+    """One pass over all the jobs' rows, or one slice of the first job."""
+    if jobs[0].backlog is None:
+        jobs[0].scores = jobs[0].work.advance()
+        return
+    if waiting := [job.backlog for job in jobs if job.backlog.waiting]:
+        batch = Pass(waiting if network.shares_passes else waiting[:1], network.pass_tokens, network.pads_rows)
+        batch.deliver(network.evaluate(batch.rows, threads))
+    for job in jobs:
+        if job.backlog.finished:
+            job.scores = job.backlog.read()
 
 
 class Loaded:
-    def __init__(self, source, cache, precision=None, threads=1):
-        self.source = source
-        self.model = families.load(replace(source.checkpoint, cache=cache), Compute("cpu", precision, threads))
+    def __init__(self, source, cache, precision=None, threads=1, device="cpu"):
+        self.source, checkpoint = source, replace(source.checkpoint, cache=cache)
+        if source.built_tokenizer:  # the store would hold it as a blob
+            cache.mkdir(parents=True, exist_ok=True)
+            checkpoint = replace(checkpoint, tokenizer=cache / "tokenizer.json")
+            checkpoint.tokenizer.write_text(source.built_tokenizer)
+        self.network = families.load(checkpoint, Compute(device, precision, threads))
 
     def __enter__(self):
         return self
 
     def __exit__(self, *exception):
-        self.model.close()
+        self.network.close()
 
     def plan(self, state, questions, **options):
-        return self.model.plan(Ask("seeded", state, parse_questions(questions), **options))
+        return Job(self.network.plan(Ask("seeded", state, parse_questions(questions), **options)))
+
+    def advance(self, *jobs):
+        advance(self.network, jobs)
 
     def finish(self, *jobs):
         while waiting := [job for job in jobs if job.logits is None]:
-            self.model.advance(waiting if self.model.shares_passes else waiting[:1])
+            self.advance(*waiting)
 
     def run(self, state, questions, **options):
         job = self.plan(state, questions, **options)
@@ -34,12 +74,11 @@ class Loaded:
         return job
 
     def probabilities(self, job, questions):
-        calibration = Calibration(self.source.calibration)
+        temperatures = Temperatures(self.source.calibration)
         pairs = zip(parse_questions(questions), job.logits, strict=True)
-        return [softmax(calibration.apply(question, z.tolist(), job.state_tokens)) for question, z in pairs]
+        return [softmax(temperatures.apply(question, z.tolist())) for question, z in pairs]
 
 
 def rows_of(job):
-    """An encoder job's token rows, in the order asked."""
-    _, backlog = job.work
-    return [backlog.ids(row).tolist() for row in backlog.rows]
+    """An encoder's token rows, in the order asked."""
+    return [row.ids.tolist() for row in job.work.rows]

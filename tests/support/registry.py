@@ -33,6 +33,7 @@ class Fault:
 
     times: float = math.inf
     status: int | None = None
+    headers: dict = field(default_factory=dict)
     redirect: str | None = None
     cut_after: int | None = None  # bytes of each response
     stall_after: int | None = None  # bytes of each response; the rest follow once `resume` is set
@@ -116,6 +117,9 @@ class Registry:
         repository, tag = name.split(":")
         return f"/v2/{'' if '/' in repository else 'library/'}{repository}/manifests/{tag}"
 
+    def answer(self, request):
+        return self.take_fault(request.path), self.files.get(request.path)
+
     def take_fault(self, path):
         with self._lock:
             fault = self._faults.get(path)
@@ -143,13 +147,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         registry = self.server.registry
         registry.requests.append(seen := Seen(self.path, dict(self.headers)))
-        fault, content = registry.take_fault(self.path), registry.files.get(self.path)
+        fault, content = registry.answer(seen)
         if fault.redirect:
             return self._head(302, {"Location": fault.redirect, "Content-Length": 0})
         if fault.status or content is None:
-            return self._head(fault.status or 404, {"Content-Length": 0})
+            return self._head(fault.status or 404, fault.headers | {"Content-Length": 0})
         size = content.stat().st_size if isinstance(content, Path) else len(content)
-        start, stop, status, headers = 0, size, 200, {}
+        start, stop, status, headers = 0, size, 200, fault.headers
         if registry.honours_ranges and (asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             start, stop = int(asked[1]), min(size, int(asked[2]) + 1)
             status, headers = 206, {"Content-Range": f"bytes {start}-{stop - 1}/{size}"}

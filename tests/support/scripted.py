@@ -1,21 +1,24 @@
 """A model that does what its recipe and its states tell it, for tests of timing and of faults.
 
 Tests steer it through files in a folder, so it works in a server's process as it does in theirs. A recipe may say
-`shares`, `size`, `gate` (the load waits for it) and `fault`. A state is an object that may say `id`, `gate` (the job
+`shares`, `size`, `gate` (the load waits for it) and `fault`. A state is an object that may say `id`, `gate` (its work
 goes on, slice after slice, until it opens), `logits` and `fault`.
 """
 
+import json
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from ollaya.decisions.compute import Placement
-from ollaya.decisions.errors import OllayaError, refused
-from ollaya.families.protocol import Job
+from ollaya.base.compute import Placement
+from ollaya.base.errors import OllayaError, refused
+from ollaya.families.protocol import Output, Plan, Row, RowNetwork, Rows, Scores, StepNetwork, compact
 from ollaya.store.checkpoint import Checkpoint, Source
+from ollaya.store.sources.folder import add_model
 
-PRELUDE = "import ollaya.families, tests.support.scripted as s; ollaya.families.load = s.ScriptedModel"
+PRELUDE = "import ollaya.families, tests.support.scripted as s; ollaya.families.load = s.load_scripted"
 
 
 class Stage:
@@ -27,8 +30,8 @@ class Stage:
         weights = self.folder / "weights"
         weights.write_text(name)
         recipe = {"recipe": 1, "family": "laya", "script": script | {"stage": str(self.folder), "name": name}}
-        return store.add(
-            name, Source(Checkpoint(recipe, (weights,), weights), {"model_format": "onnx", "family": "laya"})
+        return add_model(
+            store, name, Source(Checkpoint(recipe, (weights,), weights), {"model_format": "onnx", "family": "laya"})
         )
 
     def open(self, gate):
@@ -46,13 +49,16 @@ class Stage:
         return [line for line in (path.read_text().splitlines() if path.exists() else []) if line.startswith(kinds)]
 
 
-class ScriptedModel:
+def load_scripted(checkpoint, compute=None):
+    script = checkpoint.recipe["script"]
+    return (ScriptedRows if script.get("shares") else ScriptedSteps)(script)
+
+
+class Scripted:
     context_length = 512
 
-    def __init__(self, checkpoint, compute=None):
-        script = checkpoint.recipe["script"]
+    def __init__(self, script):
         self.name, self.stage, self.last_pass = script["name"], Stage(script["stage"]), None
-        self.shares_passes = script.get("shares", False)
         self.placement = Placement("cpu", "I16", script.get("size", 1))
         self.stage.note(f"load {self.name}")
         while not self.stage.is_open(script.get("gate")):
@@ -64,26 +70,23 @@ class ScriptedModel:
 
     def plan(self, ask):
         self.stage.note(f"plan {ask.state.get('id')}")
+        while not self.stage.is_open(ask.state.get("planning")):
+            time.sleep(0.002)
         if ask.state.get("fault") == "refuse":
             raise refused("not this one")
         if ask.state.get("fault") == "bug":
             raise KeyError(ask.state["id"])
-        return Job(7, 7, 7, False, ask)
+        return Plan(7, 7, 7, False, self.work(ask))
 
-    def advance(self, jobs):
-        this_pass = "pass " + " ".join(str(job.work.state.get("id")) for job in jobs)
+    def note_pass(self, states):
+        this_pass = "pass " + " ".join(dict.fromkeys(str(state.get("id")) for state in states))
         if this_pass != self.last_pass:
             self.stage.note(this_pass)
         self.last_pass = this_pass
-        for job in jobs:
-            state = job.work.state
-            if not self.stage.is_open(state.get("gate")):
-                time.sleep(0.002)
-            elif state.get("fault") == "crash":
-                raise RuntimeError("the engine broke")
-            else:
-                given = state.get("logits")
-                job.logits = [np.array(given or range(len(q.labels)), np.float32) for q in job.work.questions]
+
+    def scores(self, ask):
+        given = ask.state.get("logits")
+        return Scores([np.array(given or range(len(q.labels)), np.float32) for q in ask.questions])
 
     def alive(self):
         return not self.stage.is_open(f"death of {self.name}")
@@ -91,3 +94,41 @@ class ScriptedModel:
     def close(self):
         (self.stage.folder / f"death of {self.name}.open").unlink(missing_ok=True)
         self.stage.note(f"close {self.name}")
+
+
+class ScriptedSteps(Scripted, StepNetwork):
+    def work(self, ask):
+        return SimpleNamespace(advance=lambda: self.advance(ask))
+
+    def advance(self, ask):
+        self.note_pass([ask.state])
+        if not self.stage.is_open(ask.state.get("gate")):
+            return time.sleep(0.002)
+        if ask.state.get("fault") == "crash":
+            raise RuntimeError("the engine broke")
+        return self.scores(ask)
+
+
+class ScriptedRows(Scripted, RowNetwork):
+    """A state has `rows` rows of one token, and a pass with one of them waits for the state's `gate`."""
+
+    shares_passes, pads_rows, pass_tokens = True, False, 8
+
+    def __init__(self, script):
+        super().__init__(script)
+        self.pass_threads = script.get("pass_threads", 64)
+
+    def work(self, ask):
+        state = json.dumps(ask.state).encode()
+        rows = [Row(compact([i]), state, 0, 0, b"", (0,)) for i in range(ask.state.get("rows", 1))]
+        return Rows(rows, lambda outputs: self.scores(ask))
+
+    def evaluate(self, rows, threads):
+        states = [json.loads(row.state) for row in rows]
+        self.note_pass(states)
+        self.stage.note(f"threads {threads}")
+        while not all(self.stage.is_open(state.get("gate")) for state in states):
+            time.sleep(0.002)
+        if any(state.get("fault") == "crash" for state in states):
+            raise RuntimeError("the engine broke")
+        return [Output(np.zeros(1, np.float32))] * len(rows)

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from ollaya.decisions.address import Address
+from ollaya.base.address import Address
+from ollaya.store.sources.folder import add_model
 from tests.support.paths import ROOT
 
 TIMEOUT = 120
@@ -130,7 +131,7 @@ class Server:
         """Import a checkpoint folder or a GGUF file. `options` are those of `importer.inspect`."""
         from ollaya.families import importer
 
-        return self.store.add(name, importer.inspect(Path(path), **options))
+        return add_model(self.store, name, importer.inspect(Path(path), **options))
 
     def connect(self):
         return http.client.HTTPConnection(self.address.host, self.port, timeout=TIMEOUT)
@@ -192,9 +193,9 @@ def check_against_openapi(method, path, reply):
 
 @cache
 def _document():
-    from ollaya.api import openapi
+    from ollaya.api import routes
 
-    return openapi.document()
+    return routes.document()
 
 
 @cache

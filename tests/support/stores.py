@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.store.checkpoint import Checkpoint, Source
+from ollaya.store.fetching.rules import Rules
 from ollaya.store.manifest import Contents
-from ollaya.store.rules import Rules
 from tests.support.registry import CONFIG, RECIPE
 
 QUICK = Rules(small=100_000, part=200_000, tick=0.01, delays=(0.01, 0.01))
@@ -87,9 +87,10 @@ class Service:
         return [line async for line in self.lines(name)]
 
     async def create(self, name, base, **changes):
-        from ollaya.store.derive import Changes
+        from ollaya.service.requests import Parser
 
-        lines = self.models.create(self.store.name(name), self.store.name(base), Changes(**changes))
+        request = Parser({"model": name, "from": base, **changes}, self.store.registry).create()
+        lines = self.models.create(*request[:3])
         return [line["status"] async for line in lines]
 
     async def copy(self, source, destination):

@@ -26,6 +26,8 @@ def save(path, rows):
         import pyarrow.parquet as pq
 
         pq.write_table(pa.Table.from_pylist(list(records)), path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(list(records), indent=1))
     elif path.suffix == ".jsonl":
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
     else:

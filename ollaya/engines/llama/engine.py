@@ -16,7 +16,7 @@ from typing import Any
 import llama_cpp
 
 from ollaya.engines.llama import backend
-from ollaya.engines.llama.values import BATCH, Description, EngineError, Pixels, Slot, Tokens
+from ollaya.engines.llama.values import BATCH, EngineError, Metadata, PictureSpan, Pixels, Tokens
 from ollaya.engines.llama.vocabulary import Vocabulary
 
 STATE, QUESTION = 0, 1
@@ -36,7 +36,7 @@ class Engine:
     def free_memory(self, gpu: str) -> int:
         return backend.free_memory(backend.gpus()[gpu])
 
-    def load(self, weights: Path, projector: Path | None, max_len: int, gpu: str | None, threads: int) -> Description:
+    def load(self, weights: Path, projector: Path | None, max_len: int, gpu: str | None, threads: int) -> Metadata:
         device = backend.gpus()[gpu] if gpu else None
         self._model = _load_model(weights, device)
         self._vocabulary = Vocabulary(self._model)
@@ -49,7 +49,7 @@ class Engine:
 
             self._projector = Projector(projector, self._model, device, threads)
         self.try_a_pass()
-        return Description(
+        return Metadata(
             architecture=_metadata(self._model, "general.architecture"),
             quantization=_quantization(self._model),
             parameters=llama_cpp.llama_model_n_params(self._model),
@@ -68,7 +68,7 @@ class Engine:
     def vocabulary(self, method: str, *arguments: Any) -> Any:
         return getattr(self._vocabulary, method)(*arguments)
 
-    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | Slot]:
+    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | PictureSpan]:
         return self._projector.lay_out(texts, pictures)
 
     def clear(self) -> None:

@@ -8,6 +8,9 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Iterator
 from typing import Any
 
 from ollaya.engines.llama.values import EngineError
@@ -49,6 +52,18 @@ class Child:
         if isinstance(result, EngineError):
             raise result
         return result
+
+    @contextlib.contextmanager
+    def until(self, deadline: float | None) -> Iterator[None]:
+        """Kill the child if the block has not ended by then, which fails the call that hangs."""
+        timer = threading.Timer(0 if deadline is None else deadline - time.monotonic(), self._process.kill)
+        timer.daemon = True
+        if deadline is not None:
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def alive(self) -> bool:
         return self._process.poll() is None

@@ -12,7 +12,7 @@ from typing import Any
 from llama_cpp import llama_pos, mtmd_cpp
 
 from ollaya.engines.llama import backend
-from ollaya.engines.llama.values import BATCH, EngineError, Pixels, Slot, Tokens
+from ollaya.engines.llama.values import BATCH, EngineError, PictureSpan, Pixels, Tokens
 
 
 class Projector:
@@ -30,13 +30,13 @@ class Projector:
             raise EngineError("its projector does not read pictures")
         self._marker: Any = mtmd_cpp.mtmd_get_marker(self._context)
         parts = self.lay_out(["", ""], [Pixels(2048, 2048)])
-        if mtmd_cpp.mtmd_decode_use_mrope(self._context) or sum(isinstance(part, Slot) for part in parts) != 1:
+        if mtmd_cpp.mtmd_decode_use_mrope(self._context) or sum(isinstance(part, PictureSpan) for part in parts) != 1:
             raise EngineError("its projector tiles pictures or gives them 2-D positions, which Gemma 4's does not")
 
-    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | Slot]:
+    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | PictureSpan]:
         """The runs of tokens and the pictures' slots, for markup with one picture between each two `texts`."""
         with self._chunks(self._marker.join(text.encode() for text in texts), pictures) as chunks:
-            return [self._slot(chunk) if _is_picture(chunk) else _tokens(chunk) for chunk in chunks]
+            return [self._span(chunk) if _is_picture(chunk) else _tokens(chunk) for chunk in chunks]
 
     def evaluate(self, picture: Pixels, context: Any, sequence: int, position: int) -> int:
         """Encode the picture and decode its embeddings at `position`. Returns the position after it."""
@@ -48,9 +48,9 @@ class Projector:
                 raise EngineError(f"evaluating a picture failed with status {status}")
         return end.value
 
-    def _slot(self, chunk: Any) -> Slot:
+    def _span(self, chunk: Any) -> PictureSpan:
         causal = not mtmd_cpp.mtmd_decode_use_non_causal(self._context, chunk)
-        return Slot(mtmd_cpp.mtmd_input_chunk_get_n_pos(chunk), causal)
+        return PictureSpan(mtmd_cpp.mtmd_input_chunk_get_n_pos(chunk), causal)
 
     @contextmanager
     def _chunks(self, text: bytes, pictures: Sequence[Pixels]) -> Iterator[list[Any]]:

@@ -6,16 +6,18 @@ import functools
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
 import psutil
 
-from ollaya.decisions.compute import Compute, Placement
-from ollaya.decisions.errors import OllayaError, missing_extra
+from ollaya.base.compute import Compute, Placement
+from ollaya.base.errors import OllayaError, missing_extra
 from ollaya.engines.llama.process import Child
-from ollaya.engines.llama.values import Description, EngineError, Pixels, Slot, Tokens
+from ollaya.engines.llama.values import EngineError, Metadata, PictureSpan, Pixels, Tokens
+from ollaya.engines.mapped import MappedWeights
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +28,15 @@ class NoGpuError(EngineError):
     """The load failed for want of a working GPU, so the CPU may still do."""
 
 
-class Session:
-    def __init__(self, weights: Path, projector: Path | None, max_len: int, device: str, threads: int) -> None:
-        """Load on `device`, where "auto" means any GPU. `open_session` adds the fallback to the CPU."""
-        self._child = Child(use_gpu=device != "cpu")
+class GgufSession:
+    def __init__(self, weights: Path, projector: Path | None, max_len: int, compute: Compute) -> None:
+        """Load on the device, where "auto" means any GPU. `open_session` adds the fallback to the CPU."""
+        self._weights = MappedWeights(weights)
+        self._child = Child(use_gpu=compute.device != "cpu")
         try:
-            self._load(weights, projector, max_len, None if device == "cpu" else self._find_gpu(device), threads)
+            with self._child.until(compute.deadline):
+                gpu = None if compute.device == "cpu" else self._find_gpu(compute.device)
+                self._load(weights, projector, max_len, gpu, compute.threads)
         except BaseException:
             self.close()
             raise
@@ -64,9 +69,9 @@ class Session:
         except EngineError as error:
             raise unusable(f"its projector fails on a picture: {_without_paths(str(error), ())}") from None
 
-    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | Slot]:
-        """The runs of tokens and the pictures' slots, for markup with one picture between each two `texts`."""
-        return cast("list[Tokens | Slot]", self._call("lay_out", texts, pictures))
+    def lay_out(self, texts: Sequence[str], pictures: Sequence[Pixels]) -> list[Tokens | PictureSpan]:
+        """The runs of tokens and the pictures' spans, for markup with one picture between each two `texts`."""
+        return cast("list[Tokens | PictureSpan]", self._call("lay_out", texts, pictures))
 
     def clear(self) -> None:
         self._call("clear")
@@ -77,13 +82,16 @@ class Session:
 
     def extend_question(self, tokens: Tokens, *, first: bool, labels: Tokens) -> list[float]:
         """Add at most BATCH tokens to a question, or begin a new one after the state. Returns the labels' logits."""
-        return cast("list[float]", self._call("extend_question", tokens, first, labels))
+        logits: list[float] = self._call("extend_question", tokens, first, labels)
+        self._weights.check()
+        return logits
 
     def alive(self) -> bool:
-        return self._child.alive()
+        return self._child.alive() and self._weights.intact()
 
     def close(self) -> None:
         self._child.close()
+        self._weights.close()
 
     def _find_gpu(self, device: str) -> str:
         try:
@@ -99,14 +107,14 @@ class Session:
         files = [weights, projector] if projector else [weights]
         try:
             free = self._child.call("free_memory", gpu) if gpu else 0
-            self.description: Description = self._child.call("load", weights, projector, max_len, gpu, threads)
+            self.metadata: Metadata = self._child.call("load", weights, projector, max_len, gpu, threads)
             vram = max(0, free - self._child.call("free_memory", gpu)) if gpu else 0
         except EngineError as error:
             raise (NoGpuError if gpu else EngineError)(_without_paths(str(error), files)) from None
         ram = psutil.Process(self._child.pid).memory_info().rss
         # Mapped weights count before they are read. A Mac's GPU shares the RAM.
         size = max(sum(file.stat().st_size for file in files), max(ram, vram) if gpu == "metal" else ram + vram)
-        self.placement = Placement(gpu or "cpu", self.description.quantization, size, vram)
+        self.placement = Placement(gpu or "cpu", self.metadata.quantization, size, vram)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -117,18 +125,18 @@ class Session:
             raise OllayaError("INFERENCE_FAILED", "the model's process failed; send the request again") from None
 
 
-def open_session(weights: Path, projector: Path | None, max_len: int, compute: Compute) -> Session:
+def open_session(weights: Path, projector: Path | None, max_len: int, compute: Compute) -> GgufSession:
     """Start a child with the model in it, and a context of `max_len` positions."""
     if find_spec("llama_cpp") is None:
         raise missing_extra("gguf", "A GGUF model")
     try:
         try:
-            return Session(weights, projector, max_len, compute.device, compute.threads)
+            return GgufSession(weights, projector, max_len, compute)
         except NoGpuError as error:
             if compute.device != "auto":
                 message = f"cannot load the GGUF model on OLLAYA_DEVICE={compute.device}: {error}"
                 raise OllayaError("MODEL_LOAD_FAILED", message) from None
-            session = Session(weights, projector, max_len, "cpu", compute.threads)
+            session = GgufSession(weights, projector, max_len, replace(compute, device="cpu"))
             _report_cpu(str(error))
             return session
     except EngineError as error:

@@ -16,7 +16,7 @@ class EngineError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
+class Metadata:
     """What a loaded GGUF says about itself."""
 
     architecture: str
@@ -28,7 +28,7 @@ class Description:
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class PictureSpan:
     """The room that one picture takes in a prompt."""
 
     positions: int

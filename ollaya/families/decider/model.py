@@ -7,26 +7,21 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ollaya._native import pictures as native
-from ollaya.decisions.compute import Compute
+from ollaya.base.compute import Compute
 from ollaya.decisions.questions import Question
-from ollaya.engines.session import open_session
-from ollaya.engines.weights import Floats
-from ollaya.families import pictures
-from ollaya.families.decider import slices
+from ollaya.engines.onnx.session import open_session
+from ollaya.families.decider import slices, text
 from ollaya.families.decider.rows import Prompt
-from ollaya.families.protocol import Ask, Job, Logits
-from ollaya.families.tokenizer import Tokenizer
-from ollaya.networks import qwen35, qwen35_config, qwen35_pass, qwen35_vision
-from ollaya.networks.qwen35_pass import Ids, Memory
+from ollaya.families.decider.text import Ids, Memory
+from ollaya.families.decider.vision import Pixels, Vision
+from ollaya.families.protocol import Ask, Logits, Plan, Scores, StepNetwork, Steps
+from ollaya.families.shared.tokenizer import Tokenizer
+from ollaya.networks import qwen35, qwen35_config
 from ollaya.store.checkpoint import Checkpoint
 
-Pixels = NDArray[np.uint8]
-
 CPU_SLICE = 512  # tokens: enough to repay reading the weights
-GPU_SLICE = 2048  # the model's memory of the row crosses the bus with every pass
+GPU_SLICE = 2048  # enough to repay launching the kernels
 
 
 def load(checkpoint: Checkpoint, compute: Compute) -> Decider:
@@ -35,50 +30,42 @@ def load(checkpoint: Checkpoint, compute: Compute) -> Decider:
     return model
 
 
-class Decider:
-    shares_passes = False
-
+class Decider(StepNetwork):
     def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
         recipe = checkpoint.recipe
-        self.context_length: int = recipe["max_state_tokens"]
+        self.context_length = recipe["max_state_tokens"]
         self._config = qwen35_config.text(recipe["config"])
         self._prompt = Prompt(Tokenizer(checkpoint.tokenizer, compute.threads), recipe)
         self._session = open_session(partial(qwen35.text_model, c=self._config), checkpoint, compute)
         self._vision = Vision(checkpoint, compute, self._config) if recipe["max_images"] else None
         self.placement = self._session.placement
         if self._vision:
-            text, tower = self.placement, self._vision.session.placement
-            self.placement = replace(text, size=text.size + tower.size, size_vram=text.size_vram + tower.size_vram)
+            words, tower = self.placement, self._vision.session.placement
+            self.placement = replace(words, size=words.size + tower.size, size_vram=words.size_vram + tower.size_vram)
         self.slice_tokens = CPU_SLICE if self.placement.device == "cpu" else GPU_SLICE
 
     def warm_up(self) -> None:
         """One token, so that the first request does not pay for paging the weights in."""
         token = np.zeros(1, np.int32)
-        qwen35_pass.run(self._session, self._config, self._prompt.labels, Memory.start(self._config), token, [])
+        text.run(self._session, self._config, self._prompt.labels, Memory.start(self._config), token, [])
 
-    def plan(self, ask: Ask) -> Job:
+    def plan(self, ask: Ask) -> Plan[Steps]:
         rows = self._prompt.rows(ask)
         pixels, shared = None, rows.shared
         if self._vision and ask.images:
             pixels, stand_ins = self._vision.read(ask.images[0])
             shared = np.concatenate([stand_ins, shared])
         tail_tokens = sum(map(len, rows.tails))
-        return Job(
+        return Plan(
             input_tokens=len(shared) * len(rows.tails) + tail_tokens,
             evaluated_tokens=len(shared) + tail_tokens,
             state_tokens=rows.state_tokens,
             state_truncated=rows.state_truncated,
-            work=self._answer(ask.questions, pixels, shared, rows.tails),
+            work=_Slices(self._answer(ask.questions, pixels, shared, rows.tails)),
         )
 
-    def advance(self, jobs: Sequence[Job]) -> None:
-        try:
-            next(jobs[0].work)
-        except StopIteration as finished:
-            jobs[0].logits = finished.value
-
     def alive(self) -> bool:
-        return True
+        return self._session.weights.intact() and (not self._vision or self._vision.session.weights.intact())
 
     def close(self) -> None:
         del self._prompt  # Qwen's tokenizer is large
@@ -89,13 +76,13 @@ class Decider:
     def _answer(
         self, questions: Sequence[Question], pixels: Pixels | None, shared: Ids, tails: Sequence[Ids]
     ) -> Generator[None, None, list[Logits]]:
-        """The whole job, yielding between its slices."""
+        """All of the work, yielding between its slices."""
         picture = None
         if self._vision and pixels is not None:
             picture = self._vision.embed(pixels)
             yield
         labels = self._prompt.labels[: max(len(question.labels) for question in questions)]
-        run = partial(qwen35_pass.run, self._session, self._config, labels)
+        run = partial(text.run, self._session, self._config, labels)
         memory = Memory.start(self._config, picture)
         rows = iter((yield from slices.evaluate(run, memory, shared, tails, self.slice_tokens)))
         return [self._collect(question, rows) for question in questions]
@@ -106,18 +93,12 @@ class Decider:
         return next(rows)[: len(question.labels)]
 
 
-class Vision:
-    def __init__(self, checkpoint: Checkpoint, compute: Compute, text: qwen35_config.Text) -> None:
-        self._config = qwen35_config.tower(checkpoint.recipe["config"], text)
-        self.session = open_session(partial(qwen35_vision.tower, c=self._config), checkpoint, compute, name="tower")
+class _Slices:
+    def __init__(self, slices: Generator[None, None, list[Logits]]) -> None:
+        self._slices = slices
 
-    def read(self, png: bytes) -> tuple[Pixels, Ids]:
-        """The picture at the tower's size, and the tokens that stand for it at the start of every row."""
-        height, width = pictures.qwen_size(*pictures.size(png))
-        pixels = native.resize(pictures.decode(png, clip_deep_grey=True), height, width)
-        pads = [self._config.pad_id] * (height * width // pictures.BLOCK**2)
-        return pixels, np.array([self._config.start_id, *pads, self._config.end_id], np.int32)
-
-    def embed(self, pixels: Pixels) -> Floats:
-        rows, columns = (side // pictures.BLOCK for side in pixels.shape[:2])
-        return qwen35_vision.run(self.session, self._config, native.patches(pixels), rows, columns)
+    def advance(self) -> Scores | None:
+        try:
+            return next(self._slices)
+        except StopIteration as finished:
+            return Scores(finished.value)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
-from ollaya.decisions.errors import refused, too_long
+from ollaya.base.errors import check_request_tokens, refused, too_long
 from ollaya.decisions.questions import Content, Question, as_text
-from ollaya.engines.weights import broken
-from ollaya.families.letters import LETTERS
+from ollaya.engines.onnx.weights import broken
+from ollaya.families.decider.text import Ids
 from ollaya.families.protocol import Ask
-from ollaya.families.tokenizer import Tokenizer
-from ollaya.networks.qwen35_pass import Ids
+from ollaya.families.shared.letters import LETTERS
+from ollaya.families.shared.tokenizer import Tokenizer
 
 PLAIN_OPTIONS = 10  # up to here the options are one text; more are pieced together around one-token labels
 MAX_TAIL_TOKENS = 32_768  # keys and values of a whole row stay in memory
@@ -27,7 +28,7 @@ ANSWER = "\nAnswer: ("
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class Tree:
     """Row i is `shared` followed by `tails[i]`, which is never empty."""
 
     shared: Ids
@@ -47,7 +48,7 @@ class Prompt:
         """Whether each level is judged in a yes/no row of its own."""
         return question.type == "score" and self._isolated_levels
 
-    def rows(self, ask: Ask) -> Rows:
+    def rows(self, ask: Ask) -> Tree:
         for question in ask.questions:
             self._check(question, ask.model)
         # Counted as sent, so that a huge array is refused before each of its items becomes an object.
@@ -58,15 +59,25 @@ class Prompt:
         if self._recipe["max_images"]:
             # The vision model was trained on rows tokenised as one text, so a token may span the end of the state.
             context, lead = [], self._tokenizer.decode(context)
-        tails = [self._tail(q.id, lead, text, options) for q in ask.questions for text, options in self._asked(q)]
-        common = _common_start(tails)
+        tails: list[Ids] = []
+        common, own = MAX_TAIL_TOKENS, 0
+        for question in ask.questions:
+            make = partial(self._tails, ask, question, lead)
+            new = make() if lead else ask.once(question, make)
+            tails += new
+            common, own = min(common, _common_start([tails[0], *new])), own + sum(map(len, new))
+            check_request_tokens(len(context) + own - common * (len(tails) - 1), ask.max_tokens)
         shared = np.concatenate([np.array(context, np.int32), tails[0][:common]])
-        return Rows(shared, [tail[common:] for tail in tails], state_tokens, len(whole) > limit)
+        return Tree(shared, [tail[common:] for tail in tails], state_tokens, len(whole) > limit)
 
     def _check(self, question: Question, model: str) -> None:
         if question.instructions == "":
             path = ("questions", question.id, question.type, "instructions")
             raise refused(f"{model} cannot read empty instructions; write the question, or leave them out", *path)
+
+    def _tails(self, ask: Ask, question: Question, lead: str) -> list[Ids]:
+        ask.errand.go_on()
+        return [self._tail(question.id, lead, text, options) for text, options in self._asked(question)]
 
     def _asked(self, question: Question) -> Iterator[tuple[str, Sequence[str]]]:
         """The question and the options of each row."""

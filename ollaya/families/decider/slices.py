@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
+from ollaya.families.decider.text import Ids, Memory
 from ollaya.families.protocol import Logits
-from ollaya.networks.qwen35_pass import Ids, Memory
 
-Run = Callable[[Memory, Ids, Sequence[Ids]], tuple[Memory, Logits]]
+RunPass = Callable[[Memory, Ids, Sequence[Ids]], tuple[Memory, Logits]]
 
 MAX_PAIRS = 1 << 22  # of a query and a key: each head scores them all at once, so long rows get shorter slices
 MAX_BRANCHES = 16  # each has its own copy of the delta rule's state
 
 
 def evaluate(
-    run: Run, memory: Memory, shared: Ids, tails: Sequence[Ids], most: int
+    run: RunPass, memory: Memory, shared: Ids, tails: Sequence[Ids], most: int
 ) -> Generator[None, None, list[Logits]]:
     """The logits after `shared` and each tail, from `memory` on. It yields after each pass, of up to `most` tokens."""
     size = min(most, max(1, MAX_PAIRS // (memory.length + len(shared) + max(map(len, tails)))))

@@ -6,19 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ollaya.decisions.calibration import DEFAULT_RANGE, LIMIT
 from ollaya.decisions.questions import TYPES
-from ollaya.engines.session import check
-from ollaya.engines.weights import Weights, broken
+from ollaya.decisions.temperatures import DEFAULT_RANGE, LIMIT
+from ollaya.engines.onnx.session import check
+from ollaya.engines.onnx.weights import Weights, broken
 from ollaya.families.decider.rows import label_ids
-from ollaya.families.folder import count_text, read_json, weight_files
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.shared.folder import count_text, read_json, weight_files
+from ollaya.families.shared.tokenizer import Tokenizer, inspect_tokenizer
 from ollaya.networks import qwen35, qwen35_config, qwen35_vision
 from ollaya.networks.config import Config, number, one_of
 from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
 
 TEXT_RULES = {"max_state_tokens": 32_768, "max_options": 255, "max_images": 0}
 VISION_RULES = {"max_state_tokens": 1_536, "max_options": 10, "max_images": 1, "isolated_levels": False}
+
+
+def claims(folder: Path, config: Config) -> bool:
+    return config.get("model_type") in ("qwen3_5", "qwen3_5_text")
 
 
 def inspect(folder: Path) -> Source:
@@ -36,7 +40,7 @@ def inspect(folder: Path) -> Source:
     check(partial(qwen35.text_model, c=text), checkpoint)
     if has_tower:
         check(partial(qwen35_vision.tower, c=qwen35_config.tower(config, text)), checkpoint)
-    _check_tokenizer(Tokenizer(checkpoint.tokenizer), text.vocabulary, rules["max_options"])
+    _check_tokenizer(inspect_tokenizer(folder / "tokenizer.json"), text.vocabulary, rules["max_options"])
     details = {
         "model_format": "onnx",
         "family": "decider",

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ollaya._native.calibration import entropy, softmax
-from ollaya.engines.weights import Floats, Weights
+from ollaya._native.probabilities import entropy, softmax
+from ollaya.engines.onnx.weights import Floats, Weights
 
 _HIDDEN = 256
 _FEATURES = 4

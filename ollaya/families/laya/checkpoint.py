@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.decisions.issues import is_finite
-from ollaya.engines.weights import Weights, broken
-from ollaya.families.encoder import checked
-from ollaya.families.folder import read_json, weight_files
+from ollaya.engines.onnx.weights import Weights, broken
 from ollaya.families.laya.act import ActHead
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.shared.encoder import checked
+from ollaya.families.shared.folder import read_json, weight_files
+from ollaya.families.shared.tokenizer import Tokenizer, inspect_tokenizer
 from ollaya.networks.config import Config, one_of, size
 from ollaya.networks.modernbert import decision_model
 from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
@@ -26,6 +26,10 @@ _USUAL_TOKENS = {
 }
 
 
+def claims(folder: Path, config: Config) -> bool:
+    return (folder / "rl_agent_config.json").exists()
+
+
 def inspect(folder: Path) -> Source:
     agent, config = read_json(folder, "rl_agent_config.json"), read_json(folder, "encoder/config.json")
     one_of(config, "model_type", "modernbert")
@@ -35,7 +39,7 @@ def inspect(folder: Path) -> Source:
     if max_len > (positions := size(config, "max_position_embeddings", 8192)):
         raise broken(f"rl_agent_config.json: max_len is {max_len}, but max_position_embeddings is only {positions}")
     weights, tokenizer_file = weight_files(folder), folder / "tokenizer/tokenizer.json"
-    tokenizer = Tokenizer(tokenizer_file)
+    tokenizer = inspect_tokenizer(tokenizer_file)
     recipe = {
         "recipe": RECIPE_VERSION,
         "family": "laya",

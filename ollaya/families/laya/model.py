@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ollaya.decisions.compute import Compute
-from ollaya.engines.rows import Feeds
-from ollaya.engines.weights import Floats, Weights
-from ollaya.families.encoder import Encoder
+from ollaya.base.compute import Compute
+from ollaya.engines.onnx.rows import Feeds
+from ollaya.engines.onnx.weights import Weights
 from ollaya.families.laya.act import ActHead
 from ollaya.families.laya.rows import Planner
-from ollaya.families.passes import Row
-from ollaya.families.protocol import Ask, Job
+from ollaya.families.protocol import Ask, Output, Plan, Row, Rows, Scores
+from ollaya.families.shared.encoder import Encoder, make_plan
 from ollaya.networks.modernbert import decision_model
 from ollaya.store.checkpoint import Checkpoint
-
-_Output = tuple[Floats, Floats | None]  # the markers' logits, and the first token's state if it was read
 
 
 class Laya(Encoder):
@@ -29,21 +26,26 @@ class Laya(Encoder):
         self._planner = Planner(checkpoint.recipe, self._tokenizer)
         self._act = ActHead(Weights(checkpoint.weights), config["hidden_size"])
 
-    def plan(self, ask: Ask) -> Job:
-        return self._planner.plan(ask)
+    def plan(self, ask: Ask) -> Plan[Rows]:
+        rows, collapsed = self._planner.rows(ask)
+        return make_plan(rows[0].state, rows, self._read, collapsed)
 
-    def _evaluate(self, rows: Sequence[Row], feeds: Feeds) -> list[_Output]:
-        results = self._session.run(feeds | {"types": np.array([row.kind for row in rows], np.int64)})
-        logits, states, bounds = results["logits"][:, 0], results["states"], feeds["read_offsets"].tolist()
+    def _own_feeds(self, rows: Sequence[Row]) -> Feeds:
+        return {"types": np.array([row.kind for row in rows], np.int64)}
+
+    def _outputs(self, rows: Sequence[Row], results: Feeds) -> list[Output]:
+        """The markers' logits, and the first token's state if it was read."""
+        logits, states = results["logits"][:, 0], results["states"]
+        bounds = pairwise(accumulate((len(row.reads) for row in rows), initial=0))
         # A state is copied because a view of it would keep those of the whole pass.
         return [
-            (logits[start + 1 : stop], states[start].copy()) if row.reads[0] == 0 else (logits[start:stop], None)
-            for row, (start, stop) in zip(rows, pairwise(bounds), strict=True)
+            Output(logits[start + 1 : stop], states[start].copy()) if row.reads[0] == 0 else Output(logits[start:stop])
+            for row, (start, stop) in zip(rows, bounds, strict=True)
         ]
 
-    def _finish(self, job: Job, ask: Ask, outputs: list[_Output]) -> None:
-        job.act_probabilities = [self._act.probability(state, z) for z, state in outputs if state is not None]
-        job.logits = [logits for logits, _ in outputs]
+    def _read(self, outputs: Sequence[Output]) -> Scores:
+        acts = [self._act.probability(each.vector, each.logits) for each in outputs if each.vector is not None]
+        return Scores([each.logits for each in outputs], acts)
 
 
 def load(checkpoint: Checkpoint, compute: Compute) -> Laya:

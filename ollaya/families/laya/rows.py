@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any
 
-from ollaya.decisions.errors import too_many_options
+from ollaya.base.errors import too_many_options
 from ollaya.decisions.questions import TYPES, Question, as_text
-from ollaya.families.encoder import make_job
-from ollaya.families.passes import Row, compact
-from ollaya.families.protocol import Ask, Job
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.protocol import ID_BYTES, Ask, Row, compact
+from ollaya.families.shared.tokenizer import Tokenizer
 
 _OPTION_TOKENS = 48
 _LEAST_BLOCK = 4  # a marker and three tokens
@@ -27,16 +26,24 @@ class Planner:
         self._max_len: int = recipe["max_len"]
         self._head_max_len: int = recipe["head_max_len"]
 
-    def plan(self, ask: Ask) -> Job:
-        state = self._tokenizer.encode_state(self._unmasked(as_text(ask.state)))
-        rows, collapsed = [], []
+    def rows(self, ask: Ask) -> tuple[list[Row], list[str]]:
+        """A row for each question, and the ids of those in which cutting made two options identical."""
+        state = compact(self._tokenizer.encode_state(self._unmasked(as_text(ask.state))))
+        rows, collapsed, state_tokens = [], [], len(state) // ID_BYTES
         for question in ask.questions:
-            texts = _option_texts(question)
-            blocks = self._blocks(texts)
-            if len(set(blocks)) < len(set(texts)):
+            bare, is_collapsed = ask.once(question, partial(self._stateless, ask, question))
+            if is_collapsed:
                 collapsed.append(question.id)
-            rows.append(self._row(ask, question, blocks, len(state)))
-        return make_job(ask, state, rows, collapsed)
+            kept = min(state_tokens, self._max_len - bare.tokens)
+            start = state_tokens - kept if isinstance(ask.state, list) else 0  # a conversation's last turns matter
+            rows.append(Row(bare.before, state, start, start + kept, bare.after, bare.reads, bare.kind))
+        return rows, collapsed
+
+    def _stateless(self, ask: Ask, question: Question) -> tuple[Row, bool]:
+        """The question's row without a state, and whether it has collapsed."""
+        texts = _option_texts(question)
+        blocks = self._blocks(texts)
+        return self._row(ask, question, blocks), len(set(blocks)) < len(set(texts))
 
     def _blocks(self, texts: list[str]) -> list[tuple[int, ...]]:
         blocks = [(self._special["mask"], *self._encode(f" {text}", _OPTION_TOKENS)) for text in texts]
@@ -46,7 +53,7 @@ class Planner:
         each = max(_LEAST_BLOCK, budget // len(blocks))
         return [block[:each] for block in blocks]
 
-    def _row(self, ask: Ask, question: Question, blocks: list[tuple[int, ...]], state_tokens: int) -> Row:
+    def _row(self, ask: Ask, question: Question, blocks: list[tuple[int, ...]]) -> Row:
         sep = self._special["sep"]
         limit = max(_LEAST_QUESTION, self._head_max_len - sum(map(len, blocks)))
         words = self._encode(f"{question.type} question: {as_text(question.instructions)}", limit)
@@ -56,10 +63,8 @@ class Planner:
             raise too_many_options(question.id, question.type, len(blocks), ask.model)
         before = [*opening, *chain.from_iterable(blocks), sep][: self._max_len]
         after = [sep][: self._max_len - len(before)]
-        kept = min(state_tokens, self._max_len - len(before) - len(after))
-        start = state_tokens - kept if isinstance(ask.state, list) else 0  # of a conversation, the last turns matter
         reads = (0, *markers) if ask.act else markers
-        return Row(compact(before), start, start + kept, compact(after), reads, TYPES.index(question.type))
+        return Row(compact(before), b"", 0, 0, compact(after), reads, TYPES.index(question.type))
 
     def _encode(self, text: str, limit: int) -> list[int]:
         return self._tokenizer.encode(self._unmasked(text), limit)

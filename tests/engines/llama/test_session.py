@@ -7,8 +7,8 @@ import numpy as np
 import psutil
 import pytest
 
-from ollaya.decisions.compute import Compute
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.compute import Compute
+from ollaya.base.errors import OllayaError
 from ollaya.engines.llama import backend, session
 from ollaya.engines.llama.process import Child
 from ollaya.engines.llama.values import EngineError
@@ -43,7 +43,7 @@ def refusal(file, device="cpu"):
 
 def test_a_session_describes_its_model(file):
     with opened(file) as model:
-        assert (model.description.architecture, model.description.start) == ("llama", (2,))
+        assert (model.metadata.architecture, model.metadata.start) == ("llama", (2,))
         assert (model.placement.device, model.placement.quantization, model.placement.size_vram) == ("cpu", "F32", 0)
         assert model.placement.size > file.stat().st_size
     assert not model.alive()
@@ -94,8 +94,9 @@ def test_a_killed_child_fails_the_call_and_is_seen_to_be_dead(file):
 def test_a_busy_child_ends_with_its_killed_parent(tmp_path):
     endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
     program = (
-        "import sys, pathlib; from ollaya.engines.llama.session import Session\n"
-        "model = Session(pathlib.Path(sys.argv[1]), None, 512, 'cpu', 1)\n"
+        "import sys, pathlib; from ollaya.engines.llama.session import GgufSession\n"
+        "from ollaya.base.compute import Compute\n"
+        "model = GgufSession(pathlib.Path(sys.argv[1]), None, 512, Compute('cpu'))\n"
         "print(flush=True); model.render('', '')"
     )
     command = [sys.executable, "-c", program, ggufs.write_instruct(tmp_path, template=endless)]

@@ -7,11 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ollaya.decisions.validation import parse_questions
-from ollaya.engines import graph
-from ollaya.engines.prepare import prepare
+from ollaya.engines.onnx import graph
+from ollaya.engines.onnx.prepare import prepare
 from ollaya.families import importer
-from ollaya.families.protocol import Ask
 from ollaya.networks import qwen35, qwen35_config
 from tests.support import png
 from tests.support.decider import write_decider
@@ -33,7 +31,7 @@ def load(tmp_path_factory):
 
 
 def plan(loaded, state, questions, images=()):
-    return loaded.model.plan(Ask("seeded", state, parse_questions(questions), images))
+    return loaded.plan(state, questions, images=images)
 
 
 def answer(loaded, state, questions, images=()):
@@ -62,7 +60,7 @@ def test_int8_stays_near_the_authors(load):
 @pytest.mark.parametrize("tokens", [1, 2, 7, 50])
 @pytest.mark.parametrize(("checkpoint", "case"), [("like-4b", "mixed"), ("vision", "tiny deep grey picture")])
 def test_the_size_of_a_slice_changes_nothing(load, monkeypatch, checkpoint, case, tokens):
-    monkeypatch.setattr(load(checkpoint, "fp32").model, "slice_tokens", tokens)
+    monkeypatch.setattr(load(checkpoint, "fp32").network, "slice_tokens", tokens)
     assert_like_the_authors(load(checkpoint, "fp32"), checkpoint, 0.0005, only=[case])
 
 
@@ -83,7 +81,7 @@ def test_jobs_that_take_turns_or_are_dropped_leave_no_trace(load):
     loaded = load("vision", "int16")
     job, dropped = plan(loaded, words(600), MIXED), plan(loaded, words(900), ONE, [png.seeded(40, 40)])
     for turn in (job, dropped, dropped):
-        loaded.model.advance([turn])
+        loaded.advance(turn)
     loaded.finish(job)
     np.testing.assert_array_equal(np.concatenate(job.logits), np.concatenate(loaded.run(words(600), MIXED).logits))
 

@@ -3,12 +3,12 @@ import tracemalloc
 
 import pytest
 
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
 from ollaya.decisions.validation import parse_questions
 from ollaya.families.decider.rows import MAX_TAIL_TOKENS, Prompt, label_ids
 from ollaya.families.decider.source import TEXT_RULES, VISION_RULES
 from ollaya.families.protocol import Ask
-from ollaya.families.tokenizer import Tokenizer
+from ollaya.families.shared.tokenizer import Tokenizer
 from tests.support.decider import SPECIAL, write_decider
 from tests.support.decider_cases import ONE, choice, words
 

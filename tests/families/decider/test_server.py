@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.support import png
 from tests.support.cli import execute
@@ -16,9 +16,10 @@ from tests.support.server import Server
 PICTURE = png.seeded(40, 60)
 
 
-def jpeg():
-    file = io.BytesIO()
-    Image.fromarray(png.pattern(40, 60)).save(file, "JPEG")
+def saved(image, kind, orientation=1):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x112] = orientation
+    image.save(file, kind, exif=exif)
     return file.getvalue()
 
 
@@ -60,7 +61,7 @@ def test_answers_are_the_authors(server, model, precision, bound):
 @pytest.mark.parametrize(
     ("model", "images", "reason"),
     [
-        ("vision", [jpeg()], "not a PNG"),
+        ("vision", [saved(Image.new("RGB", (60, 40)), "GIF")], "not a PNG"),
         ("vision", [PICTURE[:20]], "incomplete"),
         ("vision", [PICTURE[:-100]], "incomplete"),
         # There are no pixels behind these headers, so the size alone must have refused them.
@@ -70,7 +71,7 @@ def test_answers_are_the_authors(server, model, precision, bound):
         ("vision", [PICTURE] * 2, "at most 1"),
         ("like-4b", [PICTURE], "cannot read images"),
     ],
-    ids=["jpeg", "cut header", "cut pixels", "just too large", "huge", "thin", "two", "text model"],
+    ids=["gif", "cut header", "cut pixels", "just too large", "huge", "thin", "two", "text model"],
 )
 def test_a_bad_picture_is_refused_and_the_model_goes_on(server, model, images, reason):
     before = decide(server, model).ok()["answers"]
@@ -78,6 +79,15 @@ def test_a_bad_picture_is_refused_and_the_model_goes_on(server, model, images, r
     assert (reply.status, reply.code, reply.json["detail"][0]["loc"]) == (422, "INVALID_REQUEST", ["body"])
     assert reason in reply.json["error"]
     assert decide(server, model).ok()["answers"] == before
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_a_photo_taken_sideways_gets_the_answers_of_its_upright_pixels(server, kind):
+    photo = saved(Image.fromarray(png.pattern(40, 60)), kind, orientation=6)
+    stored = Image.open(io.BytesIO(photo))
+    files = photo, saved(ImageOps.exif_transpose(stored), "PNG"), saved(stored, "PNG")
+    found, upright, sideways = (decide(server, "vision", images=[file]).ok()["answers"] for file in files)
+    assert found == upright != sideways
 
 
 def test_the_largest_picture_is_taken(server):

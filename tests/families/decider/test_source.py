@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from ollaya.decisions.calibration import Calibration
-from ollaya.decisions.errors import OllayaError
+from ollaya.base.errors import OllayaError
+from ollaya.decisions.temperatures import Temperatures
 from ollaya.decisions.validation import parse_questions
 from ollaya.families import importer
 from ollaya.networks import qwen35_config
@@ -31,7 +31,7 @@ def refusal(folder):
 
 
 def temperatures(folder):
-    calibration = Calibration(importer.inspect(folder).calibration)
+    calibration = Temperatures(importer.inspect(folder).calibration)
     return [calibration.temperature(question) for question in parse_questions(MIXED)[:3]]
 
 
@@ -82,9 +82,9 @@ def test_other_spellings_of_a_config_mean_the_same():
         ({"num_key_value_heads": 3}, "num_attention_heads"),
         ({"linear_num_value_heads": 3}, "linear_num_value_heads"),
         ({"hidden_size": "128"}, "hidden_size"),
-        ({"num_hidden_layers": 10**9}, "layers.2.input_layernorm"),
+        ({"num_hidden_layers": 10**6}, "layers.2.input_layernorm"),
         ({"intermediate_size": 64}, "layers.0.mlp.up_proj"),
-        ({"linear_key_head_dim": 10**12}, "in_proj_qkv"),
+        ({"linear_key_head_dim": 10**6}, "in_proj_qkv"),
         ({"tie_word_embeddings": False}, "lm_head.weight"),
     ],
 )

@@ -1,0 +1,33 @@
+"""A trained model's two layers, `heads` and `heads.arrays`: their shape, and that they belong to its weights."""
+
+from __future__ import annotations
+
+from ollaya.decisions.heads import MAX_ARRAY_BYTES, Heads, array_bytes
+from ollaya.decisions.scorer import Scorer
+from ollaya.store.documents import InvalidDocumentError
+from ollaya.store.families import gives_features
+from ollaya.store.manifest import Manifest
+
+
+def check_heads(heads: Heads | None, manifest: Manifest, family: str) -> None:
+    """All that can be told without reading the arrays."""
+    arrays, weights = manifest.first("heads.arrays"), manifest.first("weights")
+    if not heads and not arrays:
+        return
+    if not heads or not arrays:
+        raise InvalidDocumentError("the heads and their arrays must come together")
+    if not gives_features(family):
+        raise InvalidDocumentError("only an embed or classifier model can have heads")
+    if not weights or weights.digest != heads.weights:
+        raise InvalidDocumentError("the heads were trained on other weights")
+    if not arrays.size == array_bytes(heads.width, heads.landmarks, heads.options) <= MAX_ARRAY_BYTES:
+        raise InvalidDocumentError("the heads' arrays have the wrong size")
+
+
+def scorer_of(heads: Heads, arrays: bytes | None) -> Scorer:
+    if arrays is None:
+        raise InvalidDocumentError("the heads' arrays are missing or altered")
+    try:
+        return Scorer.decode(heads, arrays)
+    except ValueError as error:
+        raise InvalidDocumentError(str(error)) from None

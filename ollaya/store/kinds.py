@@ -1,0 +1,91 @@
+"""The table of layer kinds. A kind that is not here is carried along unread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from ollaya._native.heads import WIDEST
+from ollaya.decisions import heads
+from ollaya.decisions.fits import check_fits
+from ollaya.decisions.issues import Issues
+from ollaya.decisions.parameters import PARAMETERS
+from ollaya.decisions.questions import TYPES
+from ollaya.decisions.temperatures import LIMIT
+from ollaya.decisions.validation import MAX_LABELS, MAX_QUESTIONS, check_questions
+from ollaya.store.checkpoint import RECIPE_VERSION
+
+Schema = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    # `json` and `text` are read whole into memory, a `file` is opened by its path, and `unused` is never fetched.
+    form: Literal["json", "text", "file", "unused"]
+    schema: Schema | None = None
+    check: Callable[[Issues, Any], object] | None = None  # for what a schema cannot say
+    network: bool = False  # models that agree in all such layers share one network
+
+
+def record(*required: str, **properties: Any) -> Schema:
+    return {"type": "object", "required": list(required), "properties": properties}
+
+
+def optional(kind: str, **rules: Any) -> Schema:
+    return {"type": [kind, "null"], **rules}
+
+
+TEXT = {"type": "string"}
+COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
+# What listings and requests read of a recipe. A fault in any other key fails the load.
+_RECIPE = record(
+    **dict.fromkeys(("max_options", "max_len", "max_state_tokens"), COUNT | {"minimum": 1}),
+    **dict.fromkeys(("max_images", "head_max_len"), COUNT),
+    **{key: {"type": "boolean"} for key in ("isolated_levels", "neutralize_none")},
+    special_tokens=record(**dict.fromkeys(("cls", "sep", "pad", "mask"), COUNT), mask_text=TEXT),
+    config=record(),
+)
+_DECISION = record(recipe={"type": "integer"}, family=TEXT, outputs=optional("array")) | {
+    "if": record("recipe", recipe={"const": RECIPE_VERSION}),
+    "then": _RECIPE,
+}
+_ROUTES = {"type": "object", "minProperties": 1, "maxProperties": 64, "additionalProperties": TEXT}
+_POSITIVE = {"type": "number", "minimum": 1 / LIMIT, "maximum": LIMIT}
+_HEAD = record(
+    *heads.Head._fields,
+    type={"enum": list(TYPES)},
+    labels={"type": "array", "items": TEXT, "minItems": 2, "maxItems": MAX_LABELS, "uniqueItems": True},
+    temperature=_POSITIVE,
+)
+HEADS = record(
+    *("format", *(field for field in heads.Heads._fields if field != "pooled")),
+    format={"const": heads.FORMAT},
+    weights=TEXT,
+    width=COUNT | {"minimum": 1, "maximum": WIDEST, "multipleOf": heads.PARTS},
+    landmarks=COUNT | {"minimum": 1},
+    shares={"type": "array", "items": _POSITIVE, "minItems": heads.PARTS, "maxItems": heads.PARTS},
+    questions={"type": "object", "minProperties": 1, "maxProperties": MAX_QUESTIONS, "additionalProperties": _HEAD},
+    pooled={"type": "boolean"},
+)
+
+KINDS = {
+    "weights": Kind("file", network=True),
+    "weights.gguf": Kind("file", network=True),
+    "projector.gguf": Kind("file", network=True),
+    "tokenizer": Kind("file", network=True),
+    "decision": Kind("json", _DECISION, network=True),
+    "calibration": Kind("json", record()),
+    "questions": Kind("json", record(), check_questions),
+    "fits": Kind("json", {"type": "array"}, check_fits),
+    "heads": Kind("json", HEADS),
+    "heads.arrays": Kind("file"),
+    "params": Kind("json", record(**{key: {"enum": [*values, None]} for key, values in PARAMETERS.items()})),
+    "router": Kind("json", record("strategy", "default", "routes", strategy=TEXT, default=TEXT, routes=_ROUTES)),
+    "escalation": Kind("json", record("model", model=TEXT)),
+    "license": Kind("text"),
+    "arch": Kind("unused"),  # these two are for other runtimes: we build our own graphs from the weights
+    "graph.onnx": Kind("unused"),
+}
+
+
+def kinds_of(*forms: str) -> list[str]:
+    return [name for name, kind in KINDS.items() if kind.form in forms]

@@ -1,0 +1,52 @@
+"""A checkpoint on this machine, which the importer has checked."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from ollaya.base.errors import OllayaError
+from ollaya.store.blobs import Copier, Progress
+from ollaya.store.checkpoint import Source
+from ollaya.store.files import storage_errors, temporary
+from ollaya.store.layout import STAGING
+from ollaya.store.local import Store
+from ollaya.store.manifest import Contents, Layer
+from ollaya.store.model import StoredModel
+from ollaya.store.names import Name
+from ollaya.store.seals import admit
+
+
+def add_model(store: Store, name: str | Name, source: Source, progress: Progress | None = None) -> StoredModel:
+    """Copy the checkpoint into the store."""
+    with storage_errors("copy the checkpoint into the store"), ExitStack() as stack:
+        total = sum(path.stat().st_size for _, path in source.files)
+        store.check_room(total)
+        copier, layers, drafts = Copier(total, progress), [], {}
+        for kind, path in source.files:
+            draft = stack.enter_context(temporary(store.blobs.folder))
+            digest = copier.copy(path, draft)
+            layers.append(Layer.of(kind, digest, draft.stat().st_size, quantization=source.quantization))
+            drafts[digest] = draft
+        contents = Contents()
+        manifest = contents.manifest(source.config, layers, **source.documents)
+        with store.holding(manifest):
+            for digest, draft in drafts.items():
+                admit(draft, store.blobs.path(digest))
+            store.publish(store.name(name), manifest, contents)
+    store.collect()
+    return store.resolve(name)
+
+
+@contextmanager
+def staging(store: Store, source: Source, progress: Progress | None = None) -> Iterator[str]:
+    """Hold a checkpoint under an unlisted name, for a server on this store to create a model from."""
+    name = store.name(f"{STAGING}/{secrets.token_hex(8)}")
+    try:
+        add_model(store, name, source, progress)
+        yield name.full
+    finally:
+        with suppress(OllayaError):  # it was never added, or else the sweep gets it
+            store.remove(name)
+        store.collect()

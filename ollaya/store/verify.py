@@ -1,0 +1,184 @@
+"""Checking every byte of a store, and mending what needs no download."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ollaya.base.errors import OllayaError
+from ollaya.store import catalog, seals
+from ollaya.store.blobs import Copier, Progress
+from ollaya.store.documents import InvalidDocumentError, decode
+from ollaya.store.files import storage_errors, write_atomically
+from ollaya.store.layout import FORMAT, is_staged, read_manifest
+from ollaya.store.local import Store, not_found
+from ollaya.store.manifest import Manifest
+from ollaya.store.names import Name
+from ollaya.store.seals import Copy, Seal
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    text: str
+    mended: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    models: int
+    findings: list[Damage]
+
+
+def verify(store: Store, only: Name | None = None, progress: Progress | None = None) -> Report:
+    """Check the whole store, or `only` one model with its targets."""
+    if only and not store.manifest_path(only).exists():
+        raise not_found(only)
+    with storage_errors("verify the store"):
+        findings = list(_check_format(store))
+        if not all(finding.mended for finding in findings):
+            return Report(0, findings)
+        if not only:
+            findings += [*_check_seals(store), *_check_presets(store), *_check_origins(store)]
+        names = [only] if only else sorted((name for name in store.names() if not is_staged(name)), key=str)
+        for name in names:
+            findings += _check_manifest(store, name)
+            if only:
+                names += [target for target in _targets(store, name) if target not in names]
+        return Report(len(names), [*findings, *_check_files(store, names, progress)])
+
+
+def _check_format(store: Store) -> Iterator[Damage]:
+    with suppress(FileNotFoundError):
+        found, ours = (store.root / "format").read_bytes(), b"%d\n" % FORMAT
+        if found.strip().isdigit() and int(found[:9]) > FORMAT:
+            yield Damage(f"the store's `format` file is not {FORMAT}; if a newer Ollaya wrote it, use that", False)
+        elif found != ours:
+            write_atomically(store.root / "format", ours)
+            yield Damage("the store's `format` file was damaged, and has been written again", True)
+
+
+def _check_seals(store: Store) -> Iterator[Damage]:
+    for path in list(store.root.glob(f"{seals.FOLDER}/[!.]*")):
+        if seals.read(path) is None and path.exists():
+            path.unlink()
+            yield Damage(f"the seal {path.name} was damaged, and has been dropped", True)
+
+
+def _check_presets(store: Store) -> Iterator[Damage]:
+    for path in sorted(store.root.glob("presets/[!.]*.json")):
+        copy = Copy(store.root, path)
+        try:
+            decode("preset", data := path.read_bytes())
+            sound = not copy.contradicts(data)
+        except InvalidDocumentError:
+            sound = False
+        yield from _settle(store, copy, f'preset "{path.stem}"', sound)
+        if not sound and copy.read() is None:
+            yield Damage(f'preset "{path.stem}" is damaged; create it again, or delete it', False)
+
+
+def _check_origins(store: Store) -> Iterator[Damage]:
+    for path in sorted(store.origins.glob("[!.]*")):
+        copy = Copy(store.root, path)
+        yield from _settle(store, copy, "the origin of a copied router or chain", sound=copy.read() is None)
+
+
+def _check_manifest(store: Store, name: Name) -> Iterator[Damage]:
+    copy = Copy(store.root, store.manifest_path(name))
+    sound = _fault_of(store, name) is None
+    if sound or _has_blobs(store, copy.read()):
+        yield from _settle(store, copy, f'the manifest of "{name}"', sound)
+
+
+def _settle(store: Store, copy: Copy, what: str, sound: bool) -> Iterator[Damage]:
+    """Make a small file and its copy agree: the file wins if it is `sound`, since another program may write it."""
+    if copy.read() == copy.file.read_bytes():
+        return
+    try:
+        with store.locked():
+            kept, data = copy.read(), copy.file.read_bytes()
+            if sound:
+                copy.keep(data)
+            elif kept is not None:
+                write_atomically(copy.file, kept)
+    except OSError:
+        if sound:  # in a read-only store
+            return
+        raise
+    if kept not in (None, data):
+        outcome = "was changed by another program, and is kept" if sound else "was damaged, and has been restored"
+        yield Damage(f"{what} {outcome}", True)
+
+
+def _check_files(store: Store, names: Sequence[Name], progress: Progress | None) -> Iterator[Damage]:
+    manifests = _manifests(store, names)
+    blobs = {store.blobs.path(layer.digest) for manifest in manifests.values() for layer in manifest.needed}
+    folders = {
+        folder: name
+        for name, manifest in manifests.items()
+        for folder in (store.cache / manifest.cache_key).glob("*/")
+        if folder.suffix != ".draft"
+    }
+    meter = Copier(_size([*blobs, *(file for folder in folders for file in _cached_files(folder))]), progress)
+
+    def holds(seal: Seal) -> bool:
+        return seal.holds(True, lambda chunk: meter.advance(len(chunk)))
+
+    damaged = {path for path in sorted(blobs) if not holds(Seal.of_blob(path))}
+    manifests = _manifests(store, names)  # a model that was replaced meanwhile has rightly lost its blobs
+    for name in names:
+        needed = manifests[name].needed if name in manifests else []
+        if layer := next((layer for layer in needed if store.blobs.path(layer.digest) in damaged), None):
+            yield Damage(f'model "{name}": its {layer.kind} blob {layer.digest} is damaged; {_cure(name)}', False)
+        elif error := _fault_of(store, name):
+            yield Damage(error.message, False)
+    for folder, name in sorted(folders.items()):
+        own = [Seal.beside(file) for file in _cached_files(folder)]
+        is_sealed = any(seal.path.exists() for seal in own)  # an earlier release's is not, and is never loaded
+        if is_sealed and not all(map(holds, own)):
+            shutil.rmtree(folder)
+            yield Damage(f'the cache of "{name}" was damaged, and the next load builds it again', True)
+
+
+def _manifests(store: Store, names: Sequence[Name]) -> dict[Name, Manifest]:
+    manifests = {}
+    for name in names:
+        with suppress(FileNotFoundError, InvalidDocumentError):
+            manifests[name] = read_manifest(store.manifest_path(name))
+    return manifests
+
+
+def _cached_files(folder: Path) -> list[Path]:
+    return sorted({folder / path.name.removesuffix(seals.SUFFIX) for path in folder.glob("[!.]*")})
+
+
+def _size(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.exists())
+
+
+def _cure(name: Name) -> str:
+    if name.on_hub or catalog.lookup(name):
+        return f"run `ollaya pull {name}`"
+    return "pull, import or create it again, or the model that it was made from"
+
+
+def _fault_of(store: Store, name: Name) -> OllayaError | None:
+    """Why the model does not open. A store of its own remembers nothing."""
+    try:
+        Store(store.root, store.registry).resolve(name)
+    except OllayaError as error:
+        return None if error.code == "MODEL_NOT_FOUND" else error
+    return None
+
+
+def _has_blobs(store: Store, manifest: bytes | None) -> bool:
+    return manifest is not None and all(store.blobs.has(x.digest, x.size) for x in Manifest.parse(manifest).needed)
+
+
+def _targets(store: Store, name: Name) -> list[Name]:
+    with suppress(OllayaError):
+        return [target for target in store.resolve(name).targets if store.manifest_path(target).exists()]
+    return []

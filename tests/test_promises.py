@@ -1,0 +1,104 @@
+"""The two promises, against each release that tests/oracles/release.py has recorded.
+
+A program that was written against a release keeps working, and what a release stored opens whole.
+"""
+
+import json
+import shutil
+
+import pytest
+
+from ollaya import Client
+from ollaya.api import routes
+from ollaya.cli import parser
+from tests.oracles.release import commands, signatures
+from tests.support.cli import execute
+from tests.support.paths import ROOT
+from tests.support.server import Server
+
+RELEASES = sorted((ROOT / "tests/goldens/releases").iterdir())
+TIMINGS = ("created_at", "total_duration", "load_duration", "eval_duration")
+PROSE = ("description", "summary", "examples")
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def record(release):
+    return json.loads((release / "record.json").read_bytes())
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        ours, theirs = ([value for key, value in each.items() if key not in TIMINGS] for each in (ours, theirs))
+    if isinstance(theirs, list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:  # fp32 on another CPU may round the fourth decimal the other way
+        assert ours == (pytest.approx(theirs, abs=0.00015) if isinstance(theirs, float) else theirs)
+
+
+def assert_answers_as_it_did(server, record):
+    for ask, response in record["decisions"]:
+        assert_same(server.post("/api/decide", ask).ok(), response)
+
+
+def test_its_store_opens_and_answers_the_same(release, record, tmp_path):
+    shutil.unpack_archive(release / "files.tar.xz", tmp_path, filter="data")
+    stored = {path: path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()}
+    with Server(tmp_path, OLLAYA_MODELS=tmp_path / "store") as server:
+        assert {each["name"]: each["digest"] for each in server.get("/api/tags").ok()["models"]} == record["digests"]
+        assert_answers_as_it_did(server, record)
+    assert {path: path.read_bytes() for path in stored} == stored
+
+
+def test_its_export_imports_and_answers_the_same(release, record, tmp_path):
+    shutil.unpack_archive(release / "files.tar.xz", tmp_path, filter="data")
+    shutil.copytree(tmp_path / "store/presets", tmp_path / "models/presets")
+    with Server(tmp_path) as server:
+        assert execute(server.env, "import", tmp_path / "export").code == 0
+        assert_answers_as_it_did(server, record)
+
+
+def assert_holds(ours, theirs, path=()):
+    """All that the old document said is still said. Keys and the values of an enum may have been added."""
+    if isinstance(theirs, dict):
+        for key in theirs.keys() - (() if path[-1:] == ("properties",) else PROSE):
+            assert key in ours, path
+            assert_holds(ours[key], theirs[key], (*path, key))
+    elif path[-1] == "enum":
+        assert set(theirs) <= set(ours), path
+    elif isinstance(theirs, list):
+        for pair in zip(ours, theirs, strict=True):
+            assert_holds(*pair, (*path, "item"))
+    else:
+        assert ours == theirs, path
+
+
+def test_its_routes_are_still_served(record):
+    for part in ("paths", "components", "security"):
+        assert_holds(routes.document()[part], record["openapi"][part], (part,))
+
+
+def test_its_command_lines_still_parse(record):
+    ours = commands(parser())
+    for command, arguments in record["commands"].items():
+        for name, old in arguments.items():
+            new = ours[command][name]
+            assert new["nargs"] == old["nargs"], (command, name)
+            assert not new["choices"] or set(new["choices"]) >= set(old["choices"] or [None]), (command, name)
+        required = [{name for name, facts in each.items() if facts["required"]} for each in (ours[command], arguments)]
+        assert required[0] <= required[1], command
+
+
+def test_its_client_calls_still_bind(record):
+    ours = signatures(Client)
+    for method, old in record["client"].items():
+        by_place = [parameter for parameter in old if parameter[1] != "KEYWORD_ONLY"]
+        assert ours[method][: len(by_place)] == by_place, method
+        assert [parameter for parameter in old if parameter not in ours[method]] == [], method
+        assert all("_empty" not in parameter[2] for parameter in ours[method] if parameter not in old), method
