@@ -20,11 +20,11 @@ from ollaya import Client
 from ollaya.bulk.tables import open_table
 from ollaya.cli.tables import progress
 from ollaya.decisions.validation import parse_questions
-from ollaya.evaluation.calibration import calibrate
-from ollaya.evaluation.collecting import collect
-from ollaya.evaluation.fitting import no_fit
-from ollaya.evaluation.labels import read_labels
-from ollaya.evaluation.metrics import Predictions, measure
+from ollaya.learning.calibrating import calibrate
+from ollaya.learning.collecting import collect
+from ollaya.learning.fitting import no_fit
+from ollaya.learning.labels import read_labels
+from ollaya.learning.metrics import Predictions, measure
 
 
 def answers_on(name, data, folder, connect):

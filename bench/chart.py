@@ -8,8 +8,8 @@ OURS, THEIRS = "#2563eb", "#9ca3af"
 
 def draw(path, panels):
     """`panels` maps a title to each runner's seconds."""
-    figure = Figure(figsize=(10, 2.4), layout="constrained")
-    for axes, (title, took) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+    figure = Figure(figsize=(10, 2 * len(panels)), layout="constrained")
+    for axes, (title, took) in zip(figure.subplots(len(panels), squeeze=False).flat, panels.items(), strict=True):
         colours = [OURS if name.startswith("Ollaya") else THEIRS for name in took]
         bars = axes.barh(list(took), [1000 * each for each in took.values()], color=colours)
         axes.bar_label(bars, fmt="{:,.0f} ms", padding=3)

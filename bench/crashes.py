@@ -1,6 +1,6 @@
-"""SIGKILL at seeded points of pulls, creates, copies and deletes. Stops at the first kill that does any harm.
+"""SIGKILL at seeded points of everything that writes. Stops at the first kill that does any harm.
 
-.venv/bin/python -m bench.crashes [--kills 200]
+.venv/bin/python -m bench.crashes [--kills 2000] [--first-seed 0]
 """
 
 import argparse
@@ -16,13 +16,14 @@ from tests.support.registry import Registry
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
-    kills, started = parser.parse_args().kills, time.monotonic()
+    parser.add_argument("--kills", type=int, default=2000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    args, started = parser.parse_args(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder, Registry() as registry, Crashes(Path(folder), registry) as crashes:
-        for seed in trange(kills, unit="kill", disable=None):
+        for seed in trange(args.first_seed, args.first_seed + args.kills, unit="kill", disable=None):
             crashes.run(OPERATIONS[seed % len(OPERATIONS)], seed)
-    print(f"{kills} kills in {time.monotonic() - started:.0f} s, in turn during: {', '.join(OPERATIONS)}")
-    print("After each, every earlier model gave its earlier answers, no half model was listed, and a retry succeeded.")
+    print(f"{args.kills} kills in {time.monotonic() - started:.0f} s, in turn during: {', '.join(OPERATIONS)}")
+    print("After each, every model and output was as before or as after, `verify` was content, and a retry succeeded.")
     print("Each download resumed from its last reported byte or later.")
     print(f"The most that was sent twice: {max(crashes.lost, default=0):,} of {crashes.size:,} bytes.")
 

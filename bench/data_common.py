@@ -52,8 +52,13 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def run_command(server, *arguments):
-    """Run `ollaya` with QUESTIONS. Returns its seconds, start-up included, and its peak memory in MiB."""
-    command = [sys.executable, "-m", "ollaya", *map(os.fspath, arguments), "--questions", json.dumps(QUESTIONS)]
+    """`measured`, with QUESTIONS."""
+    return measured(server, *arguments, "--questions", json.dumps(QUESTIONS))
+
+
+def measured(server, *arguments):
+    """Run `ollaya`. Returns its seconds, start-up included, and its peak memory in MiB."""
+    command = [sys.executable, "-m", "ollaya", *map(os.fspath, arguments)]
     start = time.perf_counter()
     peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *command], env=server.env)
     return time.perf_counter() - start, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)

@@ -6,22 +6,25 @@ from itertools import product
 
 import numpy as np
 
-from bench.harness import FOLDERS, PRECISIONS, serving, table
+from bench.harness import PRECISIONS, serving, table
 
 SETS = ("banking8", "flags", "reviews")
 BOUND = 0.02
 
 
+def distribution(answer):
+    return [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
+
+
 def probabilities(client, model, states, questions):
     for result in client.decide_batch(model, states, questions):
-        for answer in result["answers"].values():
-            yield [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
+        yield from map(distribution, result["answers"].values())
 
 
 def rows(client, args):
-    for model, name in product(FOLDERS, SETS):
+    for model, name in product(args.models, args.sets):
         with (args.data / f"{name}.csv").open(encoding="utf-8", newline="") as file:
-            states = [row["text"] for row in csv.DictReader(file)]
+            states = [row["text"] for row in csv.DictReader(file)][: args.rows]
         questions = json.loads((args.data / f"{name}.questions.json").read_bytes())
         found = {p: np.array(list(probabilities(client, f"{model}:{p}", states, questions))) for p in PRECISIONS}
         wanted = found.pop("fp32")
@@ -35,6 +38,6 @@ def report(args):
     if args.data is None:
         print("\nNot measured: it needs --data.")
         return
-    with serving(args.threads) as (_, client):
+    with serving(args.threads, models=args.models) as (_, client):
         changes = "Mean change in p", "Largest", f"Over {BOUND}"
         table(["Model", "Data", "Answers", "Precision", "fp32's choice", *changes], rows(client, args))

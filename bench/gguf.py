@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ollaya import Client
-from ollaya.decisions.compute import Compute
+from ollaya.base.compute import Compute
 from ollaya.engines.devices import default_threads
 from ollaya.engines.llama.session import open_session
 from ollaya.engines.llama.values import BATCH

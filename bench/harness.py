@@ -6,13 +6,15 @@ import random
 import statistics
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from ollaya import Client
 from tests.support.paths import CACHE, ROOT
 from tests.support.server import Server
-from tests.support.weights import full_size_laya, real_bart
+from tests.support.weights import CLASSIFIER_FILES, download, full_size_laya, real_bart
 
-FOLDERS = {"bart": real_bart, "laya": full_size_laya}
+real_nli = partial(download, "MoritzLaurer/deberta-v3-large-zeroshot-v2.0", *CLASSIFIER_FILES)
+FOLDERS = {"nli": real_nli, "bart": real_bart, "laya": full_size_laya}
 PRECISIONS = ("int16", "int8", "fp32")
 EXAMPLE = json.loads((ROOT / "examples/questions.json").read_bytes())
 WORDS = ["order", "parcel", "late", "refund", "card", "twice", "broken", "please", "today", "the", "was", "my", "and"]
@@ -34,14 +36,14 @@ def nouls(count):
 
 
 @contextmanager
-def serving(threads, device="cpu"):
-    """A server that has `bart:<precision>` and `laya:<precision>`. Its store is kept between runs."""
+def serving(threads, device="cpu", models=("bart", "laya")):
+    """A server that has each of `models` as `<model>:<precision>`. Its store is kept between runs."""
     server = Server(CACHE / "bench", OLLAYA_THREADS=threads, OLLAYA_DEVICE=device, OLLAYA_KEEP_ALIVE="1h")
     with server, Client(server.url) as client:
         have = {model["name"] for model in client.models()}
-        for name, folder in FOLDERS.items():
+        for name in models:
             if f"{name}:latest" not in have:
-                server.add(name, folder())
+                server.add(name, FOLDERS[name]())
             for precision in (*PRECISIONS, "fp16"):
                 client.create(f"{name}:{precision}", name, parameters={"precision": precision})
         yield server, client

@@ -33,13 +33,27 @@ def bandwidth(threads):
     return 2**30 / min(seconds(all_at_once, np.max, parts) for _ in range(10))
 
 
+def kind():
+    """Which of the targets' three kinds of CPU the kernels make this."""
+    return next((name for name in ("amx", "vnni") if name in kernels.selected()), "other")
+
+
 def has_vnni():
-    return "vnni" in kernels.selected()
+    return kind() != "other"
+
+
+def has_bfloat16():
+    """Without instructions for it, torch is slower in bfloat16 than in fp32."""
+    return "bf16" in _cpuinfo()
+
+
+def _cpuinfo():
+    info = Path("/proc/cpuinfo")
+    return info.read_text() if info.exists() else ""
 
 
 def report(args):
-    info = Path("/proc/cpuinfo")
-    fields = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", info.read_text(), re.M)) if info.exists() else {}
+    fields = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", _cpuinfo(), re.M))
     cpu = f"{fields['model name']}, family {fields['cpu family']}" if len(fields) == 2 else platform.machine()
     rates = (peak(16, args.threads), peak(8, args.threads), bandwidth(args.threads))
     header = ["CPU", "Kernels", "Threads", "int16 peak, Gop/s", "int8 peak, Gop/s", "Memory, GB/s"]

@@ -14,7 +14,7 @@ from PIL import Image
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
 from ollaya._native import pictures as native
-from ollaya.families.pictures import qwen_size
+from ollaya.families.shared.pictures import qwen_size
 
 SIZES = [(100, 150), (240, 256), (272, 304), (480, 640), (750, 1000), (1040, 1040)]
 PROCESSOR = Qwen2VLImageProcessorPil(patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3, do_resize=False)

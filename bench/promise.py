@@ -14,8 +14,8 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from ollaya.evaluation.calibration import calibrate
-from ollaya.evaluation.thresholds import Promise
+from ollaya.learning.calibrating import calibrate
+from ollaya.learning.thresholds import Promise
 
 POPULATION = 10_000
 PROMISE = Promise(max_error=0.1, confidence=0.95)

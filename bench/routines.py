@@ -11,26 +11,29 @@ import numpy as np
 
 from bench import machine
 from bench.harness import EXAMPLE, race, seconds, table
-from ollaya._native import calibration, jsonscan, scripts
-from ollaya.decisions.compute import Compute
-from ollaya.engines.graph import Attend
-from ollaya.engines.rows import bounds
-from ollaya.engines.session import open_session
-from ollaya.engines.weights import computed
+from ollaya._native import jsonscan, probabilities, scripts
+from ollaya.base.compute import Compute
+from ollaya.engines.onnx.graph import Attend, Relative
+from ollaya.engines.onnx.rows import bounds
+from ollaya.engines.onnx.session import open_session
+from ollaya.engines.onnx.weights import computed
 from ollaya.store.checkpoint import Checkpoint
 
-WIDTH, INNER, LAYERS = 1024, 4096, 12  # 200 MB at int16: as in a model, the weights come from memory
+# As in a model, the weights come from memory: at int16 they take 28, 113 and 201 MB.
+LAYERS = 12
+ROWS_BY_WIDTH = {384: (5, 14, 30, 330), 768: (14, 330), 1024: (1, 27, 330, 2000)}
+WIDTH = 1024  # of the other operators
 
 
 def normal(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def compiled(layer, precision, threads):
+def compiled(layer, precision, threads, width=WIDTH):
     """A function that times `LAYERS` layers in a row."""
 
     def describe(g):
-        x = g.input("x", np.float32, WIDTH)
+        x = g.input("x", np.float32, width)
         for _ in range(LAYERS):
             x = layer(g, x)
         g.output("y", x)
@@ -40,9 +43,9 @@ def compiled(layer, precision, threads):
     return partial(seconds, session.run)
 
 
-def products(threads):
+def products(threads, width, memory):
     """Quantising the activations is part of our time."""
-    matrices = [normal(INNER, WIDTH) / WIDTH**0.5, normal(WIDTH, INNER) / INNER**0.5]
+    matrices = [normal(4 * width, width) / width**0.5, normal(width, 4 * width) / (4 * width) ** 0.5]
     copies = [matrix.copy() for matrix in matrices * LAYERS]
 
     def layer(g, x):
@@ -54,22 +57,30 @@ def products(threads):
         for matrix in copies:
             x = x @ matrix.T
 
-    graphs = {precision: compiled(layer, precision, threads) for precision in ("int16", "int8", "fp32")}
-    weights, memory = 2 * WIDTH * INNER * LAYERS, machine.bandwidth(threads)
-    for rows in (1, 27, 330, 2000):
-        x, operations = normal(rows, WIDTH), 2 * rows * weights
+    graphs = {precision: compiled(layer, precision, threads, width) for precision in ("int16", "int8", "fp32")}
+    weights = sum(matrix.size for matrix in copies)
+    for rows in ROWS_BY_WIDTH[width]:
+        x, operations = normal(rows, width), 2 * rows * weights
         runners = {precision: partial(run, {"x": x}) for precision, run in graphs.items()}
-        took = race(runners | {bits: partial(machine.spin_seconds, bits, threads) for bits in (16, 8)}, 10, most=30)
+        took = race(runners | {bits: partial(machine.spin_seconds, bits, threads) for bits in (16, 8)}, 5, most=30)
         # Apart from the others, because its threads go on spinning.
         took |= race({"numpy": partial(seconds, with_numpy, x)}, 2)
         rates = [f"{operations / took[name] / 1e9:.0f}" for name in ("int16", "int8", "fp32", "numpy")]
         shares = [f"{operations * took[bits] / took[f'int{bits}']:.0%}" for bits in (16, 8)]
-        yield [rows, *rates, *shares, f"{2 * weights / took['int16'] / memory:.0%}"]
+        yield [width, rows, *rates, *shares, f"{2 * weights / took['int16'] / memory:.0%}"]
 
 
 def operators(threads):
     gain = computed(lambda: np.ones(WIDTH), WIDTH)
+    places = computed(lambda: normal(512, WIDTH) / 8, 512, WIDTH)
+
+    def relative(g, x):
+        buckets = g.constant(np.clip(np.arange(-511, 512) + 256, 0, 511))
+        return g.attention(x, x, x, Attend(16, relative=Relative(places, places, buckets)))
+
     cases = {
+        "Attention in heads of 32, 32 rows of 14": ([14] * 32, lambda g, x: g.attention(x, x, x, Attend(32))),
+        "DeBERTa's relative attention, 8 rows of 35": ([35] * 8, relative),
         "Attention, 5 rows of 66": ([66] * 5, lambda g, x: g.attention(x, x, x, Attend(16))),
         "Attention, a row of 1,024": ([1024], lambda g, x: g.attention(x, x, x, Attend(16))),
         "The same in a window of 64": ([1024], lambda g, x: g.attention(x, x, x, Attend(16, window=64))),
@@ -92,7 +103,7 @@ def small_routines():
         (
             "Softmax and confidence",
             "NumPy",
-            lambda: calibration.confidence(calibration.softmax(logits, 1.5)),
+            lambda: probabilities.confidence(probabilities.softmax(logits, 1.5)),
             with_numpy,
         ),
         (
@@ -109,7 +120,9 @@ def small_routines():
 
 def report(args):
     rates = ["int16, Gop/s", "int8", "ONNX Runtime fp32", "NumPy fp32"]
-    table(["Rows", *rates, "int16 of peak", "int8 of peak", "int16 of bandwidth"], products(args.threads))
+    memory = machine.bandwidth(args.threads)
+    measured = (row for width in ROWS_BY_WIDTH for row in products(args.threads, width, memory))
+    table(["Width", "Rows", *rates, "int16 of peak", "int8 of peak", "int16 of bandwidth"], measured)
     rows = [*operators(args.threads), *small_routines()]
     table(
         ["Routine", "Ours, µs", "Peer", "Peer, µs", "Speed-up"],

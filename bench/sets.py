@@ -1,0 +1,35 @@
+"""The labelled sets that accuracy is measured on: NAME.csv, whose `text` is the state, and NAME.questions.json."""
+
+import csv
+import json
+import random
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_questions(data, name):
+    return json.loads((data / f"{name}.questions.json").read_bytes())
+
+
+def sample(rows, most):
+    """The same rows in every run. A smaller sample is part of a larger one."""
+    return random.Random(0).sample(rows, len(rows))[:most]
+
+
+def can_answer(model, *questions):
+    """An `embed` model needs a text for each side of a noul."""
+    return not model.startswith("embed") or all(question.get("criteria") for question in questions)
+
+
+def option_of(question, cell):
+    """The index of the option that a cell names."""
+    if question["type"] == "choice":
+        return list(question["criteria"]).index(cell)
+    return int({"false": 0, "true": 1}.get(cell, cell))
+
+
+def probabilities(answer):
+    return [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
