@@ -39,6 +39,7 @@ sanitize: .venv/.dev
 # The Arm code, from any Linux. On Debian: apt-get install clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 ARM_FLAGS := -O2 -Wall -Werror -ffp-contract=off -Icsrc
 ARM := aarch64-linux-gnu-gcc $(ARM_FLAGS)
+ARM_CLANG := clang --target=aarch64-linux-gnu $(ARM_FLAGS)
 neon:
 	mkdir -p build/neon
 	$(ARM) -c csrc/kernels.c -o build/neon/neondot.o -DOL_ISA=neondot -march=armv8.2-a+dotprod
@@ -47,10 +48,13 @@ neon:
 	$(ARM) -c csrc/kernels.c -o build/neon/plainamx.o -DOL_ISA=plainamx -DOL_PORTABLE -DOL_AMX
 	$(ARM) -static tests/native/kernels_check.c csrc/isa.c build/neon/*.o -lm -o build/neon/kernels_check
 	$(ARM) -static tests/native/sha256_check.c csrc/sha256.c -o build/neon/sha256_check
-	clang --target=aarch64-linux-gnu $(ARM_FLAGS) -static tests/native/sha256_check.c csrc/sha256.c -o build/neon/sha256_clang
+	$(ARM_CLANG) -static tests/native/sha256_check.c csrc/sha256.c -o build/neon/sha256_clang
+	$(ARM_CLANG) -static -DOL_ISA=neondot -march=armv8.2-a+dotprod csrc/kernels.c tests/native/kernels_check.c csrc/isa.c \
+	    build/neon/neon.o build/neon/portable.o build/neon/plainamx.o -lm -o build/neon/kernels_clang
 	qemu-aarch64 -cpu max build/neon/sha256_check
 	qemu-aarch64 -cpu max build/neon/sha256_clang
 	qemu-aarch64 -cpu max build/neon/kernels_check
+	qemu-aarch64 -cpu max build/neon/kernels_clang
 	qemu-aarch64 -cpu cortex-a53 build/neon/kernels_check
 
 dist: .venv/.dev

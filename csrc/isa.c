@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
-extern const ol_kernels ol_amx, ol_zenvnni, ol_avx512vnni, ol_avx512, ol_avxvnni, ol_avx2;
+extern const ol_kernels ol_amx, ol_zenvnni, ol_avx512vnni, ol_avx512, ol_avxvnni, ol_zenavx2, ol_avx2;
 
 /* Linux saves AMX's registers only for a process that has asked, and it may refuse. */
 static int may_use_amx(void) {
@@ -31,7 +31,7 @@ extern const ol_kernels ol_portable, ol_plainamx;
 const ol_kernels *ol_selected = &ol_portable;
 
 const ol_kernels *ol_supported(size_t index) {
-    const ol_kernels *found[8];
+    const ol_kernels *found[10];
     size_t n = 0;
 #if defined(__x86_64__)
     unsigned a = 0, b, c, d;
@@ -45,7 +45,9 @@ const ol_kernels *ol_supported(size_t index) {
     if (vnni && !amd) found[n++] = &ol_zenvnni; /* right, but slower: Intel's adds and multiplies share their ports */
     if (avx512) found[n++] = &ol_avx512;
     if (avx2 && ol_avxvnni.name && (a & 1u << 4)) found[n++] = &ol_avxvnni;
+    if (avx2 && amd) found[n++] = &ol_zenavx2;
     if (avx2) found[n++] = &ol_avx2;
+    if (avx2 && !amd) found[n++] = &ol_zenavx2;
 #elif defined(__aarch64__)
 #if defined(__linux__)
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found[n++] = &ol_neondot;

@@ -121,7 +121,7 @@ INLINE vi column_sums(sums s, int bits) {
  * The last two terms are the row's and the column's excess, known from quantising. The 32-bit sums may wrap on the way,
  * and come out exact. The 16-bit ones may not, so their range is split between weights and activations.
  * It pays where PAIRS is set: AMD's Zen has four vector pipes that add, of which two multiply. */
-enum { WIDEST = 32767, WIDEST_WEIGHT = 12287 };
+enum { WIDEST = 32767, WIDEST_WEIGHT = 12287, ROWS_IN_PAIRS = LANES == 8 ? 4 : ROWS16 };
 
 #ifdef OL_PAIRS
 enum { PAIRS = 1 };
@@ -130,8 +130,15 @@ enum { PAIRS = 0 };
 #endif
 
 INLINE sums dot_pair(sums s, vi a0, vi a1, vi w0, vi w1) {
+#if LANES == 8 /* PERF: as assembly, because there are just two registers to spare. */
+    vi x, y;
+    __asm__("vpaddw %6, %3, %1\n\tvpaddw %5, %4, %2\n\tvpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(s), "=&x"(x), "=&x"(y) : "x"(a0), "x"(a1), "x"(w0), "x"(w1));
+    return s;
+#else
     typedef int16_t halves __attribute__((vector_size(LANES * 4)));
     return dot(s, (vi)((halves)a0 + (halves)w1), (vi)((halves)a1 + (halves)w0), 16);
+#endif
 }
 
 /* The excess of a 16-bit block, whose chunks are `stride` bytes apart. */

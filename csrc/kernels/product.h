@@ -7,6 +7,29 @@ INLINE void fetch_ahead(prefetch *p) {
     for (size_t i = 0; i < p->step && p->next < p->end; i++, p->next += OL_LINE) __builtin_prefetch(p->next, 0, 2);
 }
 
+INLINE int most_rows(int bits) { return bits == 8 ? ROWS8 : bits == 16 && PAIRS ? ROWS_IN_PAIRS : ROWS16; }
+
+#if LANES == 8
+/* PERF: with sixteen registers, a branch in a chunk costs 6%, and a loop in it spills the sums. So a chunk is straight
+ * code, whose fetches step in bytes and may ask for a line again. A lone tile of few rows needs two lines a turn. */
+#define UNROLL_CHUNK(turns) UNROLL
+enum { STEPS_A_LINE = OL_LINE };
+
+INLINE void fetch_in_chunk(prefetch *p, int rows, int bits) {
+    __builtin_prefetch(p->next, 0, 2);
+    if (rows < most_rows(bits)) __builtin_prefetch(p->next + p->step / 2, 0, 2);
+    p->next += p->step;
+#ifndef __clang__
+    __asm__ volatile("" : "+r"(p->next)); /* or GCC gathers the fetches in bursts */
+#endif
+}
+#else
+#define UNROLL_CHUNK(turns) _Pragma(QUOTE(GCC unroll turns))
+enum { STEPS_A_LINE = 1 };
+
+INLINE void fetch_in_chunk(prefetch *p, int rows, int bits) { fetch_ahead(p); }
+#endif
+
 /* y + a block's sums, at the scales of their columns and their row. */
 INLINE vf add_scaled(vf y, vi sum, vf w_scales, float a_scale) {
     return fused(__builtin_convertvector(sum, vf) * w_scales, splat(a_scale), y);
@@ -14,8 +37,8 @@ INLINE vf add_scaled(vf y, vi sum, vf w_scales, float a_scale) {
 
 /* s[rows][2] += one chunk of the product. */
 INLINE void multiply_chunk(sums (*s)[2], const int32_t *a, const int32_t *w, prefetch *ahead, int rows, int bits) {
-    _Pragma("GCC unroll 2") for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
-        if (k % 2 == 0) fetch_ahead(ahead);
+    UNROLL_CHUNK(2) for (int k = 0; k < OL_CHUNK; k++, w += OL_PANEL) {
+        if (k % 2 == 0) fetch_in_chunk(ahead, rows, bits);
         if (LANES == 16) { /* PERF: from L2 to L1 ahead of use, worth 2 to 3% where the loop has load slots to spare */
             __builtin_prefetch(w + 8 * OL_PANEL), __builtin_prefetch(w + 8 * OL_PANEL + LANES);
             __builtin_prefetch(a + (2 * OL_CHUNK + k) * TILE);
@@ -29,13 +52,14 @@ INLINE void multiply_chunk(sums (*s)[2], const int32_t *a, const int32_t *w, pre
     }
 }
 
-/* Which of s[rows][2] take their words in pairs. Two in three makes as many adds as multiplies, which fills every pipe. */
-INLINE int in_pairs(int r, int j) { return j == 0 || r % 3 == 0; }
+/* Which of s[rows][2] take their words in pairs. With VNNI, two in three makes as many adds as multiplies, which fills
+ * every pipe. Without it, all do. */
+INLINE int in_pairs(int r, int j) { return LANES == 8 || j == 0 || r % 3 == 0; }
 
 /* `multiply_chunk` by Winograd's form, with the excesses left in. */
 INLINE void multiply_pairs(sums (*s)[2], const int32_t *a, const int32_t *w, prefetch *ahead, int rows) {
-    _Pragma("GCC unroll 1") for (int k = 0; k < OL_CHUNK; k += 2, w += 2 * OL_PANEL) {
-        fetch_ahead(ahead);
+    UNROLL_CHUNK(1) for (int k = 0; k < OL_CHUNK; k += 2, w += 2 * OL_PANEL) {
+        fetch_in_chunk(ahead, rows, 16);
         vi w0[2] = {load_words(w), load_words(w + LANES)}, w1[2] = {load_words(w + OL_PANEL), load_words(w + OL_PANEL + LANES)};
         UNROLL for (int r = 0; r < rows; r++) {
             vi a0 = a[r * OL_CHUNK + k] + (vi){0}, a1 = a[r * OL_CHUNK + k + 1] + (vi){0};
@@ -79,7 +103,7 @@ INLINE void multiply(float (*out)[OL_PANEL], const int32_t *tile, const int32_t 
 /* A copy of `multiply` for each number of rows, so that its sums stay in registers. */
 INLINE void accumulate(float (*out)[OL_PANEL], const ol_product *job, size_t panel, size_t tile, size_t rows,
                        prefetch *ahead, int bits) {
-    const int most = bits == 8 ? ROWS8 : ROWS16;
+    const int most = most_rows(bits);
     const int32_t *a = (const int32_t *)(job->tiles + tile * job->tiling.bytes);
     const int32_t *w = (const int32_t *)(job->panels + panel * job->format.panel_bytes);
 #define ROWS(n) case n: if (n <= most) multiply(out, a, w, &job->format, r, c, ahead, n, bits); break;
@@ -139,8 +163,8 @@ static void product(const ol_product *job, size_t panel, size_t tile, const uint
     _Alignas(OL_LINE) float out[MOST_ROWS][OL_PANEL];
     for (size_t r = 0; r < rows; r++)
         UNROLL for (size_t c = 0; c < OL_PANEL; c += LANES) store(&out[r][c], splat(0));
-    size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, job->format.bits == 8 ? ROWS8 : ROWS16);
-    prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines, passes * job->format.words / 2)};
+    size_t passes = OL_PANEL / (2 * LANES) * ol_ceil(rows, most_rows(job->format.bits));
+    prefetch ahead = {next, next + lines * OL_LINE, ol_ceil(lines * STEPS_A_LINE, passes * job->format.words / 2)};
     if (job->format.bits == 16) accumulate(out, job, panel, tile, rows, &ahead, 16);
     else if (job->format.bits == 8) accumulate(out, job, panel, tile, rows, &ahead, 8);
     else accumulate(out, job, panel, tile, rows, &ahead, 32);

@@ -4,7 +4,11 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__ /* PERF: given a count, Clang unrolls before it has inlined, and then keeps the sums in memory. */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 #if defined(OL_PORTABLE)
 #define LANES 4
@@ -39,6 +43,8 @@ INLINE vf load_some(const float *p, size_t n) {
     if (n >= LANES) return load(p);
 #if LANES == 16 /* PERF: a call of memcpy, even one that is never made, costs the loop around it its registers. */
     return _mm512_maskz_loadu_ps((1u << n) - 1, p);
+#elif LANES == 8
+    return _mm256_maskload_ps(p, (__m256i)(iota() < (int32_t)n));
 #else
     float some[LANES] = {0};
     memcpy(some, p, n * sizeof *p);
