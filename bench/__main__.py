@@ -10,9 +10,15 @@ from bench.harness import FOLDERS
 from ollaya.engines.devices import default_threads
 from tests.support.paths import ROOT
 
+failed = []
+
 
 def script(name, python=sys.executable):
-    return lambda args: subprocess.run([python, "-m", f"bench.{name}"], cwd=ROOT, check=False)
+    def run(args):
+        if status := subprocess.run([python, "-m", f"bench.{name}"], cwd=ROOT, check=False).returncode:
+            failed.append(f"{name} ended with status {status}")
+
+    return run
 
 
 PARTS = {
@@ -44,3 +50,4 @@ if unknown := set(args.parts) - set(PARTS):
 for part in args.parts or PARTS:
     print(f"\n## {part}", flush=True)
     PARTS[part](args)
+sys.exit("\n".join(failed) or None)

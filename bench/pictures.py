@@ -11,10 +11,9 @@ from functools import partial
 
 import numpy as np
 from PIL import Image
-from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
+from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil, smart_resize
 
 from ollaya._native import pictures as native
-from ollaya.families.shared.pictures import qwen_size
 
 SIZES = [(100, 150), (240, 256), (272, 304), (480, 640), (750, 1000), (1040, 1040)]
 PROCESSOR = Qwen2VLImageProcessorPil(patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3, do_resize=False)
@@ -36,7 +35,7 @@ def main():
     print("| Picture | Resized | Pillow and transformers, ms | Ollaya, ms | Speed-up |\n|---|---|---|---|---|")
     for height, width in SIZES:
         rgb = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
-        size = qwen_size(height, width)
+        size = smart_resize(height, width, factor=32, min_pixels=65_536, max_pixels=2**24)
         sides = [partial(theirs, Image.fromarray(rgb), *size), partial(ours, rgb, *size)]
         np.testing.assert_array_equal(*(side() for side in sides))
         slow, fast = (1000 * np.median(timeit.repeat(side, number=1, repeat=repeats)) for side in sides)
