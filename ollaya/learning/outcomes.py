@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ollaya.decisions.drift import CONFIDENCE_BINS, Counts
 from ollaya.learning.metrics import Predictions, wilson_interval
 from ollaya.learning.thresholds import Promise
 
 FEW_ROWS = 50
 WEAK = 0.6  # an accuracy below which the rows are not what is lacking
-CONFIDENCE_BINS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +44,13 @@ def stored_keys(held_out: Predictions, promise: Promise | None, threshold: float
     """A fit's threshold, and the answers on the labelled rows, to which `drift` compares later ones."""
     rows, options = held_out.probabilities.shape
     bins = np.minimum((held_out.top * CONFIDENCE_BINS).astype(np.intp), CONFIDENCE_BINS - 1)
-    seen = {
-        "rows": rows,
-        "labels": np.bincount(held_out.chosen, minlength=options).tolist(),
-        "confidence": np.bincount(bins, minlength=CONFIDENCE_BINS).tolist(),
-        "accepted": round(share_accepted(threshold, held_out) * rows) if promise else None,
-    }
-    return ({"threshold": threshold} if promise else {}) | {"seen": seen}
+    seen = Counts(
+        rows=rows,
+        labels=np.bincount(held_out.chosen, minlength=options).tolist(),
+        confidence=np.bincount(bins, minlength=CONFIDENCE_BINS).tolist(),
+        accepted=round(share_accepted(threshold, held_out) * rows) if promise else None,
+    )
+    return ({"threshold": threshold} if promise else {}) | {"seen": seen._asdict()}
 
 
 def share_accepted(threshold: float | None, predictions: Predictions) -> float:
