@@ -50,8 +50,7 @@ class Nli(Encoder):
     def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
         recipe = checkpoint.recipe
         super().__init__(_network(recipe), checkpoint, compute)
-        self._style = _style(recipe["config"])
-        self._separators: int = recipe.get("separators", self._style.separators)
+        self._separators: int = recipe.get("separators", _style(recipe["config"]).separators)
         self._reads_last = encoders.reads_last(recipe["config"])
         self._entailment: int = recipe["labels"].index(ENTAILMENT)
         self._cls, self._sep = (compact([recipe["special_tokens"][role]]) for role in ("cls", "sep"))
