@@ -7,13 +7,10 @@ from itertools import product
 import numpy as np
 
 from bench.harness import PRECISIONS, serving, table
+from ollaya.decisions.answers import distribution
 
 SETS = ("banking8", "flags", "reviews")
 BOUND = 0.02
-
-
-def distribution(answer):
-    return [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
 
 
 def probabilities(client, model, states, questions):

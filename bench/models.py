@@ -15,6 +15,7 @@ import numpy as np
 from bench import sets
 from bench.harness import seconds, table
 from bench.real_models import MODELS, serving
+from ollaya.decisions.answers import distribution
 from ollaya.engines.devices import default_threads
 from ollaya.learning.metrics import Predictions, measure
 
@@ -29,7 +30,7 @@ def quality(client, model, rows, questions):
     answers = [client.decide(model, row["text"], questions)["answers"] for row in rows]
     figures = []
     for name, question in questions.items():
-        probabilities = np.array([sets.probabilities(each[name]) for each in answers])
+        probabilities = np.array([distribution(each[name]) for each in answers])
         labels = np.array([sets.option_of(question, row[name]) for row in rows])
         figures.append(measure(Predictions(probabilities, labels)))
     accuracy, ece = (fmean(each[key] for each in figures) for key in ("accuracy", "ece"))

@@ -15,6 +15,7 @@ import numpy as np
 from bench import sets
 from bench.harness import table
 from bench.real_models import serving
+from ollaya.decisions.answers import distribution
 from ollaya.decisions.former_presets import former_wordings
 from ollaya.decisions.presets import BUILTIN
 from ollaya.engines.devices import default_threads
@@ -32,7 +33,7 @@ def balanced_accuracy(client, model, preset, name, question, use):
             state = fields if len(fields) > 1 else next(iter(fields.values()))
             answer = client.decide(model, state, {name: question})["answers"][name]
             option = sets.option_of(question, row[name])
-            right.setdefault(option, []).append(np.argmax(sets.probabilities(answer)) == option)
+            right.setdefault(option, []).append(np.argmax(distribution(answer)) == option)
     return fmean(map(fmean, right.values()))
 
 

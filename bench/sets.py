@@ -29,7 +29,3 @@ def option_of(question, cell):
     if question["type"] == "choice":
         return list(question["criteria"]).index(cell)
     return int({"false": 0, "true": 1}.get(cell, cell))
-
-
-def probabilities(answer):
-    return [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())

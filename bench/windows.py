@@ -18,6 +18,7 @@ import numpy as np
 from bench import sets
 from bench.harness import seconds, table
 from bench.real_models import serving
+from ollaya.decisions.answers import distribution
 from ollaya.decisions.validation import parse_questions
 from ollaya.decisions.windows import Window, split, strength
 from ollaya.engines.devices import default_threads
@@ -60,7 +61,7 @@ def cases(data, count):
 def sweep(client, args):
     @cache
     def ask(text, question):
-        return sets.probabilities(client.decide(args.model, text, {"q": json.loads(question)})["answers"]["q"])
+        return distribution(client.decide(args.model, text, {"q": json.loads(question)})["answers"]["q"])
 
     def answer(text, question, shape):
         windows = split(text, Window(0, len(text)), *shape) if shape else [Window(0, len(text))]

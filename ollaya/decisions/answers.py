@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 from ollaya._native import probabilities as native
@@ -36,6 +36,11 @@ def answer(
     if "logits" in extras:
         result["logits"] = logits
     return result
+
+
+def distribution(result: Mapping[str, Any]) -> list[float]:
+    """An answer's probability for each option, as it states them. A noul's are false, true."""
+    return [1 - result["noul"], result["noul"]] if result["type"] == "noul" else list(result["probabilities"].values())
 
 
 def with_window(result: Answer, window: Window) -> Answer:

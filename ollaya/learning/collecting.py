@@ -25,7 +25,7 @@ from ollaya.bulk.cells import unusable
 from ollaya.bulk.job import replaced
 from ollaya.bulk.tables import Table
 from ollaya.client import Client
-from ollaya.decisions.answers import DIGITS
+from ollaya.decisions.answers import DIGITS, distribution
 from ollaya.decisions.questions import Question
 from ollaya.learning.labels import UNLABELLED, Labels
 from ollaya.learning.metrics import Flags, Floats, Ints, Predictions
@@ -169,7 +169,7 @@ class _Sheet:
 
 def _probabilities(answer: Mapping[str, Any]) -> list[float]:
     """Unrounded if the logits give them. A fit shows only in the rounded ones, where 0 means just "tiny"."""
-    stated = [1 - answer["noul"], answer["noul"]] if answer["type"] == "noul" else answer["probabilities"].values()
+    stated = distribution(answer)
     exact = softmax(answer["logits"])
     if all(abs(p - rounded) <= ROUNDING * 1.001 for p, rounded in zip(exact, stated, strict=True)):
         return exact

@@ -19,6 +19,7 @@ from ollaya._native import kernels
 from ollaya.base.compute import Compute
 from ollaya.base.errors import OllayaError
 from ollaya.base.settings import Settings
+from ollaya.decisions.answers import distribution
 from ollaya.engines.devices import default_threads
 from ollaya.engines.onnx import cuda
 from ollaya.families.protocol import RowNetwork, StepNetwork
@@ -125,8 +126,7 @@ class Benchmark:
 
 
 def _probabilities(results: Sequence[Body]) -> Probabilities:
-    answers = (answer for result in results for answer in result["answers"].values())
-    return [[1 - a["noul"], a["noul"]] if a["type"] == "noul" else list(a["probabilities"].values()) for a in answers]
+    return [distribution(answer) for result in results for answer in result["answers"].values()]
 
 
 def agreement(found: Probabilities, reference: Probabilities) -> Body:
