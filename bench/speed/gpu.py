@@ -35,6 +35,7 @@ FOLDERS = {
     "nli": partial(download, "MoritzLaurer/deberta-v3-large-zeroshot-v2.0", *CLASSIFIER_FILES),
     "embed": partial(download, "sentence-transformers/all-MiniLM-L6-v2", *CLASSIFIER_FILES, *SENTENCE_FILES),
 }
+PULLED = {"nli-base": "nli:base", "zeroshot": "zeroshot:latest"}
 CALLERS = 64
 PEER_BATCHES = (16, 64, 256)
 # A CPU otherwise serves fp16 as fp32.
@@ -49,10 +50,10 @@ def serving(args):
     with server, Client(server.url) as client:
         have = {model["name"] for model in client.models()}
         for name in args.models:
-            if f"{name}:latest" not in have:
-                server.add(name, FOLDERS[name]())
+            if (base := PULLED.get(name, f"{name}:latest")) not in have:
+                client.pull(base) if name in PULLED else server.add(name, FOLDERS[name]())
             for precision in ("fp16", "fp32"):
-                client.create(f"{name}:{precision}", name, parameters={"precision": precision})
+                client.create(f"{name}:{precision}", base, parameters={"precision": precision})
         yield server, client
 
 
@@ -158,7 +159,7 @@ PARTS = {"laya": against_laya, "speed": speeds, "fidelity": fidelity}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--models", nargs="+", choices=FOLDERS, default=list(FOLDERS))
+    parser.add_argument("--models", nargs="+", choices=FOLDERS | PULLED, default=list(FOLDERS | PULLED))
     parser.add_argument("--backends", nargs="*", default=["tilelang", "compile", "eager"], help="the laya package's")
     parser.add_argument("--peer-python", default=ROOT / ".venv-peers/bin/python")
     parser.add_argument("--device", default="cuda")
