@@ -32,8 +32,8 @@ ALARMS = {
 
 
 def chosen(asker, model, states, preset, key):
-    questions = {key: BUILTIN[preset]["questions"][key]}
-    if can_answer(model, questions[key]):
+    questions = {"measured": BUILTIN[preset]["questions"][key]}  # under its own id, it may be refused
+    if can_answer(model, *questions.values()):
         return np.array([np.argmax(asker.ask(model, state, questions)[0][0]) for state in states])
     return None
 

@@ -9,7 +9,6 @@ from ollaya.models import windows
 from ollaya.models.protocol import Request
 from ollaya.schema import jsontext, occlusion
 from ollaya.schema.errors import MAX_CHARACTERS, MAX_STATE_TOKENS, refused, too_long, too_many_options
-from ollaya.schema.layers import Match
 from ollaya.schema.questions import Content, Question, content_of
 from ollaya.store.families import gives_features
 from ollaya.store.model import StoredModel
@@ -55,15 +54,6 @@ def check_limits(model: StoredModel, request: Request) -> None:
         msg = f"state is {count} characters long; an explanation takes at most {most}, so send the part that matters"
         raise too_long(msg, "state", max_characters=most, characters=count)
     request.context.memory.reserve_work(_work_bytes(model, request))
-
-
-def check_preset(model: StoredModel, preset: str | None, matches: Sequence[Match]) -> None:
-    """Refuses the preset's questions on which the model was measured near chance, unless it was fitted to them."""
-    if not (preset and (weak := (model.config.get("near_chance") or {}).get(preset))):
-        return
-    if ids := [match.asked.id for match in matches if match.asked.id in weak and not match.fit]:
-        message = f"{model.name} is near chance on {' and '.join(ids)} of the preset {preset}; ask the model zeroshot"
-        raise refused(f"{message}, or send the preset's other questions", "preset")
 
 
 def check_batch(request: Request, states: int, asked: Sequence[Sequence[Question]]) -> int:

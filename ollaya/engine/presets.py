@@ -8,14 +8,29 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.schema.errors import OllayaError, refused
+from ollaya.schema.layers import Match
 from ollaya.schema.presets import BUILTIN
 from ollaya.schema.questions import Question
 from ollaya.schema.validation import parse_questions
+from ollaya.store.model import StoredModel
 from ollaya.store.presets import Preset, PresetFiles
 
 KEPT = 16  # custom presets, parsed
 _BUILTIN = {name: Preset(name, preset["questions"], preset["description"]) for name, preset in BUILTIN.items()}
 _PARSED = {name: tuple(parse_questions(preset.questions)) for name, preset in _BUILTIN.items()}
+
+
+def check_near_chance(model: StoredModel, matches: Sequence[Match], field: str) -> None:
+    """Refuses the built-in questions on which the model was measured near chance, unless it has learned them.
+
+    It goes by the question, since jobs, the playground and a model's own questions do not name their preset.
+    """
+    learned = model.layers.heads.questions if model.layers.heads else ()
+    for preset, weak in (model.config.get("near_chance") or {}).items():
+        unfitted = (match.asked for match in matches if match.asked.id in weak and not match.fit)
+        if ids := [each.id for each in unfitted if each.id not in learned and each in _PARSED.get(preset, ())]:
+            message = f"{model.name} is near chance on {' and '.join(ids)} of the preset {preset}"
+            raise refused(f"{message}; ask the model zeroshot, or send the preset's other questions", field)
 
 
 class Presets:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ollaya.engine import limits
+from ollaya.engine.presets import check_near_chance
 from ollaya.engine.states import select_columns
 from ollaya.models.protocol import Request
 from ollaya.schema.errors import invalid, issue
@@ -67,7 +67,7 @@ def questions_of(request: Request, named: StoredModel, model: StoredModel) -> Se
 
 def _resolve(request: Request, named: StoredModel, model: StoredModel) -> Resolved:
     matches = model.layers.match(questions_of(request, named, model), request.preset, model.name)
-    limits.check_preset(model, request.preset, matches)
+    check_near_chance(model, matches, "preset" if request.preset else "questions")
     return Resolved(
         str(model.name),
         matches,

@@ -39,6 +39,7 @@ from ollaya.schema.questions import Question
 from ollaya.tables.cells import quoted
 
 TRAIN = "A fit only rescales its answers. Learn from the rows with `ollaya train`, or try another model or wording"
+MULTILINGUAL = "To accept such rows, calibrate zeroshot:multilingual"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,8 @@ def calibrate(
     if options.escalate:
         inputs.ensure_models(engine, options.escalate, reporter)
     run = collect(engine, model, table, labels, questions, reporter, options.overflow, escalate=False)
+    if options.target and (routed := max(int(each.routed.sum()) for each in run.answers)):
+        reporter.note(f"rows in other languages, which are never accepted: {routed:,}. {MULTILINGUAL}")
 
     states = States.of(table, labels, "visible", reporter.poll)
     groups = Groups.of(states.alike, states.of_row, table.groups())
@@ -97,7 +100,8 @@ def calibrate(
 
 def _evidence(answers: Collected, groups: Groups, states: Ints) -> Evidence:
     logits, labels = answers.logits, answers.predictions.labels
-    familiar = np.array([reason != "unfamiliar" for reason in answers.reasons])
+    # A state in another language is never accepted, and a model with no threshold yet gives no reason that says so.
+    familiar = np.array([reason != "unfamiliar" for reason in answers.reasons]) & ~answers.routed
     unfitted = Predictions(calibration.no_fit(logits, labels).apply(logits), labels)
     return Evidence.of(unfitted, groups, states, answers.truncated, familiar)
 

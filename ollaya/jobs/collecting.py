@@ -43,6 +43,7 @@ class Collected:
     escalated: list[Escalated]
     reasons: list[Reason | None]  # why each answer is not accepted
     truncated: Flags  # whether each row's state was cut
+    routed: Flags  # whether another model than the named one read it
 
 
 @dataclass(slots=True)
@@ -146,6 +147,7 @@ class _Sheet:
         self.escalated: list[Escalated] = []
         self.reasons: list[Reason | None] = []
         self.truncated: list[bool] = []
+        self.routed: list[bool] = []
 
     def record(self, row: int, decision: Decision, first: Answer) -> None:
         """`first` is the answer without escalation."""
@@ -159,10 +161,11 @@ class _Sheet:
             self.accepted.append(answer.accepted)
             self.reasons.append(answer.reason)
             self.truncated.append(decision.state_truncated)
+            self.routed.append(decision.routing is not None)
 
     def answers(self) -> Collected:
         rows = np.array(self.rows, np.intp)
         predictions = Predictions(self.probabilities[: len(rows)], self.labels[rows])
         accepted = None if set(self.accepted) == {None} else np.array(self.accepted, bool)
-        logits, truncated = self.logits[: len(rows)], np.array(self.truncated)
-        return Collected(self.question, rows, logits, predictions, accepted, self.escalated, self.reasons, truncated)
+        logits, flags = self.logits[: len(rows)], (np.array(self.truncated), np.array(self.routed))
+        return Collected(self.question, rows, logits, predictions, accepted, self.escalated, self.reasons, *flags)

@@ -6,6 +6,7 @@ import pytest
 
 from bench.accuracy.long_states import PLACES, hidden
 from ollaya import Client, OllayaError
+from tests.support.cli import execute
 from tests.support.encoder_cases import choice, noul
 
 pytestmark = pytest.mark.weights
@@ -80,3 +81,21 @@ def test_a_preset_that_is_near_chance_is_refused_until_it_is_fitted(client):
     client.create("fitted", "embed", fits=[{"id": "is_urgent", "question": question, "temperature": 2}])
     assert client.decide("fitted", REFUND, preset="triage")["answers"]["intent"]["choice"] == "refund"
     client.delete("fitted")
+
+
+def test_it_is_refused_however_it_is_sent(real_zeroshot, client, tmp_path):
+    client.pull("embed")
+    (source := tmp_path / "rows.csv").write_text(f"text,is_urgent\n{REFUND},yes\nHello there.,no\n")
+    question = client.show_preset("triage")["questions"]["is_urgent"]
+    for ask in (
+        lambda: client.decide("embed", REFUND, {"is_urgent": question}),
+        lambda: client.evaluate("embed", source, preset="triage"),
+        lambda: client.calibrate("embed", source, preset="triage", name="never"),
+    ):
+        with pytest.raises(OllayaError, match="near chance on is_urgent of the preset triage"):
+            ask()
+    files = "--input", source, "--output", tmp_path / "answers.csv"
+    result = execute(real_zeroshot.env, "batch", "embed", "--preset", "triage", *files)
+    assert result.code and "near chance on is_urgent" in result.err
+    own = {"is_urgent": question | {"criteria": {"true": "A deadline", "false": "No hurry"}}, "mine": question}
+    assert client.decide("embed", REFUND, own)["answers"].keys() == own.keys()

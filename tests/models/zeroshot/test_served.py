@@ -1,5 +1,7 @@
 """zeroshot on seeded parts, through a server that may load one model."""
 
+from statistics import median
+
 import pytest
 
 from ollaya import Client, Engine, OllayaError
@@ -112,3 +114,16 @@ def test_another_language_needs_the_multilingual_model_and_keeps_no_promise(serv
     client.create("sure", "zeroshot", questions={"refund": noul()}, fits=[fit])
     reasons = [client.decide("sure", state)["answers"]["refund"].get("reason") for state in (STATE, GERMAN)]
     assert reasons == [None, "unfamiliar"]
+
+
+def test_calibrate_counts_no_row_in_another_language_as_accepted(server, client):
+    add_zeroshot(server.store, server.home / "same", "zeroshot:multilingual")
+    asked = {"refund": noul()}
+    texts = [prose(3 + i) for i in range(60)] + [f"{GERMAN} Es war die Nummer {i}." for i in range(20)]
+    answers = [each["answers"]["refund"]["noul"] for each in client.decide_batch("zeroshot", texts, asked)]
+    rows = [{"text": text, "refund": p > median(answers)} for text, p in zip(texts, answers, strict=True)]
+    report = client.calibrate("zeroshot", rows, questions=asked, name="mixed", max_error=0.4)
+    accepted = [each["answers"]["refund"]["accepted"] for each in client.decide_batch("mixed", texts)]
+    assert any(accepted) and not any(accepted[60:])
+    assert report["questions"]["refund"]["coverage"] <= 60 / 80
+    assert any("never accepted: 20" in note for note in report["notes"])
