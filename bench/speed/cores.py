@@ -26,7 +26,7 @@ def rates(task, cores, workers, seconds):
     with server, Client(server.url) as client:
         bodies, url = prepare(client, task), f"{server.url}/api/decide"
         for name in MODELS:
-            server.post("/api/decide", bodies[name]).ok()  # which loads it
+            client.load(bodies[name]["model"])
             requests = [bodies[name] | {"state": state} for state in task.states]
             wrk.load(url, requests, CALLERS)
             yield wrk.load(url, requests, CALLERS, seconds).per_second
