@@ -32,6 +32,11 @@ def register(subparsers: Subparsers) -> None:
         help="an embed or classifier model (default: the one that suits the rows); of several, the best is kept",
     )
     calibrate.add_options(command, "0.05")
+    command.add_argument(
+        "--finetune",
+        action="store_true",
+        help="train the base's own weights too, in minutes (needs the finetune extra)",
+    )
     command.add_argument("--keep-text", action="store_true", help="also read quotes, signatures and hidden HTML")
     command.add_argument(
         "--sampled-column", metavar="NAME", help="measure only the rows with a yes here, which were drawn at random"
@@ -69,7 +74,7 @@ def _print_report(report: Report) -> None:
                 each.model,
                 f"{sum(one.figures['accuracy'] for one in each.findings.values()) / len(each.findings):.1%}",
                 f"{each.latency_ms['p50']:,.1f} ms",
-                "kept" * (each.model == report.base),
+                "kept" * (each.model == report.kept),
             ]
             for each in report.summaries
         )

@@ -14,6 +14,7 @@ from ollaya.jobs.protocol import ModelInfo, OnProgress, RawQuestions, Result, Sn
 from ollaya.schema.errors import OllayaError
 from ollaya.schema.questions import Content, Question
 from ollaya.schema.results import Answer, Decision, DecisionWarning, Features, Routing
+from ollaya.schema.settings import Settings
 from ollaya.schema.validation import parse_questions
 from ollaya.schema.windows import Window
 
@@ -51,6 +52,9 @@ class RemoteEngine:
     def preset(self, name: str) -> RawQuestions:
         return self._client.show_preset(name)["questions"]
 
+    def settings(self) -> Settings:
+        return Settings.from_env()
+
     def check_may_create(self) -> None:
         try:
             self._client.create("", "")  # the server checks the key before it refuses the empty names
@@ -60,6 +64,9 @@ class RemoteEngine:
 
     def create(self, model: str, base: str, **layers: Any) -> None:
         self._client.create(model, base, **layers)
+
+    def delete(self, model: str) -> None:
+        self._client.delete(model)
 
     def _decide(self, model: str, states: Sequence[Content], extras: list[str], **fields: Any) -> Any:
         body = {"model": model, "states": states, "extras": [*extras, "digest", "compute"], "drift": False} | fields

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from ollaya.schema.errors import OllayaError
 from ollaya.schema.questions import Content
 from ollaya.schema.results import Decision
+from ollaya.schema.settings import Settings
 
 RawQuestions = dict[str, Any]  # by id, as a request holds them
 Result = Decision | OllayaError  # of one state
@@ -76,8 +77,13 @@ class EngineClient(Protocol):
 
     def preset(self, name: str) -> RawQuestions: ...
 
+    def settings(self) -> Settings:
+        """Those that hold in the caller's process. A server may have others, and another store."""
+
     def check_may_create(self) -> None:
         """Raise what `create` would raise for lack of the right to."""
 
     def create(self, model: str, base: str, **layers: Any) -> None:
         """`layers` are the keyword arguments of `Client.create`."""
+
+    def delete(self, model: str) -> None: ...

@@ -26,6 +26,8 @@ class Examples:
     states: Ints  # [rows]
     labels: Ints  # [rows]
     names: Ints  # [options]: the state that is each one's name; empty for a noul
+    shares: Singles | None = None  # [rows, options]: what each row teaches, where that is not its label alone
+    superset: Examples | None = None  # the rows to learn from, where only these ones may judge the result
 
     @classmethod
     def of(cls, question: Question, state_of_row: Ints, label_of_row: Ints, names: Ints) -> Examples:
@@ -34,10 +36,20 @@ class Examples:
         rows = rows[np.lexsort((label_of_row[rows], state_of_row[rows]))]
         return cls(question, rows, state_of_row[rows], label_of_row[rows], names)
 
+    def take(self, rows: Flags) -> Examples:
+        """It learns from the same rows, and is judged by these."""
+        return Examples(
+            self.question, self.rows[rows], self.states[rows], self.labels[rows], self.names, None, self.learned
+        )
+
+    @property
+    def learned(self) -> Examples:
+        return self.superset or self
+
     @property
     def counts(self) -> Ints:
-        """Of each option, the distinct states that have it."""
-        return np.bincount(self.labels[self._distinct], minlength=len(self.question.labels))
+        """Of each option, the distinct states that teach it."""
+        return np.bincount(self.learned.labels[self.learned._distinct], minlength=len(self.question.labels))
 
     @property
     def names_alone(self) -> Ints:
@@ -54,10 +66,21 @@ class Examples:
     def to_learn(self) -> tuple[Ints, Singles]:
         """Rising states, and [states, options] their labels' shares. The names of labels with few rows are last."""
         (named,) = np.nonzero(self.counts[: len(self.names)] < NAMED_BELOW)
-        states, places = np.unique(np.concatenate([self.states, self.names[named]]), return_inverse=True)
-        votes = np.zeros((len(states), len(self.question.labels)), np.float32)
-        np.add.at(votes, (places, np.concatenate([self.labels, named])), 1)
+        own = self.learned
+        states, places = np.unique(np.concatenate([own.states, self.names[named]]), return_inverse=True)
+        votes, of_rows = np.zeros((len(states), len(self.question.labels)), np.float32), places[: len(own.rows)]
+        if own.shares is None:
+            np.add.at(votes, (of_rows, own.labels), 1)
+        else:
+            np.add.at(votes, of_rows, own.shares)
+        votes[places[len(of_rows) :], named] += 1
         return states, votes / votes.sum(axis=1, keepdims=True)
+
+    def shares_of(self, count: int) -> Singles:
+        """[states and names, options]: `to_learn` for all `count` of them, with zeros for those that teach nothing."""
+        found, (states, shares) = np.zeros((count, len(self.question.labels)), np.float32), self.to_learn()
+        found[states] = shares
+        return found
 
     @property
     def _distinct(self) -> Ints:
@@ -73,6 +96,7 @@ class Dataset:
     cut: Flags  # [states]: whether the base read only a part
     groups: Groups  # of the states
     examples: Sequence[Examples]
+    tuned: Flags | None = None  # [states]: whether the base was fine-tuned on it, so that it looks too familiar
 
 
 def names_of(question: Question) -> list[str]:

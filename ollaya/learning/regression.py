@@ -67,8 +67,9 @@ class Regression:
         heads, blend, taught = [], np.zeros(ends[-1], np.float32), targets.copy()
         for each, own, part in zip(examples, shares, columns, strict=True):
             first, second = dense.held_out[:, part], lexical.held_out[:, part]
-            blend[part] = share = link.lexical_share(first, second, targets[:, part])
             rows = np.searchsorted(states, each.states)
+            judged = np.unique(rows) if each.superset else slice(None)
+            blend[part] = share = link.lexical_share(first[judged], second[judged], targets[judged, part])
             scores, new = ((1 - share) * first + share * second)[rows], copies[rows] == 1
             fitted = link.fit_link(each.question, scores[new], each.labels[new])
             heads.append(Head(each.question.type, each.question.labels, fitted, share))

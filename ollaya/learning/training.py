@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,8 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
     vocabulary = tfidf.Vocabulary.fit([dataset.texts[i] for i in firsts], most_ngrams)
     texts = dataset.texts[: len(groups.of_state)]
     known = vocabulary.known_shares(texts)
-    detector = fit_detector(features, groups, known, np.array(list(map(has_letters, texts))))
+    unseen = groups if dataset.tuned is None else replace(groups, copies=groups.copies * ~dataset.tuned)
+    detector = fit_detector(features, unseen, known, np.array(list(map(has_letters, texts))))
     typical, are_typical = typical_states(texts, known, max(len(each.question.labels) for each in dataset.examples))
     poll()
     centre = features[firsts[:10_000]].mean(axis=0)

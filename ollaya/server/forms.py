@@ -47,6 +47,7 @@ TRAIN_OPTIONS: dict[str, type] = TABLE_OPTIONS | {
     "escalate": str,
     "overflow": str,
     "keep_text": bool,
+    "finetune": bool,
     "stream": bool,
 }
 

@@ -10,6 +10,7 @@ from typing import Any
 from ollaya.engine.blocking import BlockingCore
 from ollaya.jobs.protocol import ModelInfo, OnProgress, RawQuestions, Result, Snapshot
 from ollaya.schema.questions import Content
+from ollaya.schema.settings import Settings
 from ollaya.server import api
 from ollaya.server.parser import MAX_STATES, Body, DecideBody, Parser
 from ollaya.store import derive
@@ -45,11 +46,17 @@ class LocalEngine:
         questions: RawQuestions = self._ask(api.show_preset, name=name)["questions"]
         return questions
 
+    def settings(self) -> Settings:
+        return self._core.settings
+
     def check_may_create(self) -> None:
         """Whoever holds the core may."""
 
     def create(self, model: str, base: str, **layers: Any) -> None:
         self._follow(api.create(self._core, self._creation(model, base, layers))[0], lambda _: None)
+
+    def delete(self, model: str) -> None:
+        self._ask(api.delete, model=model)
 
     def decide_unsaved(self, model: str, base: str, layers: Body, states: Sequence[Content]) -> Iterator[Result]:
         """The answers of the model that `create` would make of these layers, with nothing written to the store."""

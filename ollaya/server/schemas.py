@@ -126,6 +126,7 @@ _TRAIN_OPTIONS: dict[str, Schema] = _TABLE_OPTIONS | {
     "escalate": NAME,
     "overflow": {"enum": list(OVERFLOWS)},
     "keep_text": FLAG,
+    "finetune": FLAG,
     "stream": FLAG,
 }
 _PARTS: Schema = {"anyOf": [TEXT, _list({"type": "object"})]}

@@ -31,6 +31,7 @@ class Tensor:
     shape: tuple[int, ...]
     rows: Callable[[int, int], NDArray[Any]]
     dtype: DTypeLike = np.float32
+    place: tuple[Path, int] | None = None  # the file and the offset of its bytes, unless it is computed
 
     def read(self) -> Floats:
         return np.asarray(self.rows(0, self.shape[0]), np.float32)
@@ -40,7 +41,9 @@ class Tensor:
         size = self.shape[0] // parts
 
         def part(first: int) -> Tensor:
-            return Tensor((size, *self.shape[1:]), lambda a, b: self.rows(first + a, first + b), self.dtype)
+            skipped = first * math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+            place = self.place and (self.place[0], self.place[1] + skipped)
+            return Tensor((size, *self.shape[1:]), lambda a, b: self.rows(first + a, first + b), self.dtype, place)
 
         return [part(i * size) for i in range(parts)]
 
@@ -96,7 +99,7 @@ class Weights:
             offset = entry.offset + start * width * dtype.itemsize
             return np.fromfile(entry.path, dtype, (stop - start) * width, offset=offset).reshape(-1, *shape[1:])
 
-        return Tensor(shape, rows, dtype)
+        return Tensor(shape, rows, dtype, (entry.path, entry.offset))
 
 
 def _read_header(path: Path) -> dict[str, _Entry]:

@@ -78,13 +78,13 @@ class BaseChooser:
         as_good = quick.weights == base.weights and self._loss(quick) <= (1 + INT8_LOSS) * self._loss(base)
         return quick if as_good else base
 
-    def best(self, first: Base, run: TrainingRun) -> tuple[Base, int]:
+    def best(self, first: Base, run: TrainingRun, only_small: bool = False) -> tuple[Base, int]:
         """The quickest base that is as good as the best, and among how many luck may have picked it.
 
         `run` was on `first`, at any precision.
         """
         bases = [first]
-        for name, reason in _rivals(run, self._foreign).items() if self._size >= LEAST_STATES else ():
+        for name, reason in _rivals(run, self._foreign, only_small).items() if self._size >= LEAST_STATES else ():
             self._reporter.note(f"trying {name} on {self._size:,} states, since {reason}. It is downloaded if need be")
             try:
                 bases.append(self._open(name))
@@ -105,11 +105,11 @@ class BaseChooser:
         return float(self._trial(base).losses.sum())
 
 
-def _rivals(first: TrainingRun, foreign: float) -> dict[str, str]:
+def _rivals(first: TrainingRun, foreign: float, only_small: bool) -> dict[str, str]:
     """Each with the reason to try it."""
     rivals = {MULTILINGUAL: f"{foreign:.0%} of the states are not in English"} if foreign >= FOREIGN else {}
     weak = [each.question for each, error in zip(first.examples, first.errors, strict=True) if error > MUCH_ERROR]
-    if weak and foreign < 0.5:
+    if weak and foreign < 0.5 and not only_small:
         rivals[LARGER] = reason = f"{first.base.name} is wrong {max(first.errors):.0%} of the time"
         if any(len(question.labels) <= TONE_OPTIONS or question.type == "score" for question in weak):
             rivals[FOR_TONE] = reason

@@ -34,8 +34,9 @@ class Encoded:
 class Base:
     """An encoder, through the engine."""
 
-    def __init__(self, engine: EngineClient, name: str, overflow: str | None) -> None:
-        self._engine, self._overflow, self.name = engine, overflow, name
+    def __init__(self, engine: EngineClient, name: str, overflow: str | None, tuned_from: str | None = None) -> None:
+        self._engine, self.overflow, self.name, self.tuned_from = engine, overflow, name, tuned_from
+        self.title = f"{tuned_from}, fine-tuned" if tuned_from else name
         probe = _checked(self._ask(["."])[0])
         self.weights, self.precision, self.device = _features(probe).weights, probe.precision, probe.device
         self._width = len(last_parts(_features(probe).vector))
@@ -60,7 +61,7 @@ class Base:
                     encoded.features[i] += last_parts(features.vector) / len(states[i])
                     encoded.cut[i] |= decision.state_truncated
                 else:
-                    raise unusable(f"{self.name} was replaced while it was being read. Train again")
+                    raise unusable(f"{self.title} was replaced while it was being read. Train again")
             advance(-done + (done := int(np.searchsorted(new, chunk[-1][0])) + 1))
         for i in set(new) - encoded.failures.keys() if remember else ():
             self._remembered[states[i]] = encoded.features[i].copy(), encoded.cut[i]
@@ -77,7 +78,7 @@ class Base:
         return list(map(latency, states[:TIMED]))
 
     def _ask(self, texts: Sequence[str]) -> list[Result]:
-        return patiently(lambda: self._engine.features(self.name, texts, overflow=self._overflow))
+        return patiently(lambda: self._engine.features(self.name, texts, overflow=self.overflow))
 
     def _in_order(self, chunks: Iterable[_Chunk]) -> Iterator[tuple[_Chunk, list[Result]]]:
         """The next request is already waiting when the network finishes one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from ollaya.jobs.train.report import Report, outcome_of, summarise
 from ollaya.jobs.train.runs import TrainingRun, run_training
 from ollaya.jobs.train.sample import on_sample, read_sample
 from ollaya.schema.errors import refused
+from ollaya.schema.extras import require
 from ollaya.tables.cells import quoted
 from ollaya.tables.labels import Labels
 from ollaya.tables.questions import choose_questions
@@ -38,6 +40,7 @@ class TrainOptions(CreateOptions):
     max_error: float | None = 0.05
     base: str | Sequence[str] | None = None  # none lets the rows choose; of several, the most accurate is kept
     keep_text: bool = False
+    finetune: bool = False
     sampled_column: str | None = None  # its yeses alone are measured; all rows are learned from
     report: str | Path | None = None
     review: str | Path | None = None
@@ -45,7 +48,16 @@ class TrainOptions(CreateOptions):
 
 def train(engine: EngineClient, data: inputs.Data, *, progress: OnProgress | None = None, **keywords: Any) -> Report:
     """`keywords` are the fields of `TrainOptions`."""
-    options, reporter = TrainOptions(**keywords), Reporter(progress)
+    options = TrainOptions(**keywords)
+    if options.finetune:
+        require("finetune", "--finetune", "torch")
+    with ExitStack() as exits:
+        return _train(engine, data, options, Reporter(progress), exits)
+
+
+def _train(
+    engine: EngineClient, data: inputs.Data, options: TrainOptions, reporter: Reporter, exits: ExitStack
+) -> Report:
     table = inputs.open_data(data, options, reporter, group_column=options.group_column)
     for path in filter(None, (options.report, options.review)):
         inputs.check_output(path, table)
@@ -67,14 +79,23 @@ def train(engine: EngineClient, data: inputs.Data, *, progress: OnProgress | Non
     if options.escalate:
         inputs.ensure_models(engine, options.escalate, reporter)
 
-    runs, kept, compared = _run(engine, described, table, labels, options, reporter)
+    if options.finetune:
+        from ollaya.jobs.train.finetune import Finetuner
+
+        finetuner = Finetuner(engine, reporter, exits, names)
+
+    runs, frozen, compared = _run(engine, described, table, labels, options, reporter)
+    kept = frozen
+    if options.finetune and (tuned := finetuner.improve(frozen)):
+        runs, kept = [*runs, tuned], tuned
+    compared *= finetuner.candidates if options.finetune else 1
     target = options.target and options.target.among(compared)
     outcomes = {}
     for examples, evidence in zip(kept.examples, on_sample(kept, sampled).evidence, strict=True):
         key = examples.question.id
-        outcomes[key] = outcome_of(kept, examples, evidence, options.target, target, recalls[key])
+        outcomes[key] = outcome_of(kept, examples.learned, evidence, options.target, target, recalls[key])
         reporter.warn(*(f"{key}: {text}" for text in outcomes[key].warnings))
-    advice = [Advice.of(*each) for each in zip(kept.examples, (e.predictions for e in kept.evidence), strict=True)]
+    advice = [Advice.of(*each) for each in zip(frozen.examples, (e.predictions for e in frozen.evidence), strict=True)]
     summaries = [summarise(on_sample(run, sampled), outcomes if run is kept else {}) for run in runs]
     name = canonical(options.name)
     report = Report.of(name, kept, table, options.target, outcomes, summaries, advice, reporter)
@@ -122,7 +143,7 @@ def _run(
     else:
         chooser = BaseChooser(open_base, labels, states, reporter)
         runs = [run(chooser.quickest_precision(bases[0]))]
-        chosen, compared = chooser.best(bases[0], runs[0])
+        chosen, compared = chooser.best(bases[0], runs[0], only_small=options.finetune)
         runs += [run(chooser.quickest_precision(chosen))] if chosen is not bases[0] else []
         kept = runs[-1]
     if options.base and (foreign := unread(kept.base)) >= FOREIGN:

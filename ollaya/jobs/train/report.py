@@ -28,6 +28,7 @@ class Report(ModelReport):
     advice: list[Advice]
     stages: dict[str, list[dict[str, Any]]]  # by question: each stage's share of the rows, and its milliseconds
     states: dict[int, tuple[Any, str]]  # by position, for the rows that the advice names: where it is, and its start
+    kept: str  # the summary's name for the model
 
     @classmethod
     def of(
@@ -49,7 +50,7 @@ class Report(ModelReport):
         states = quote_rows(table, (row for each in advice for row in each.rows))
         return cls(
             model,
-            run.base.name,
+            run.base.tuned_from or run.base.name,
             table.size,
             run.groups.count(),
             target,
@@ -60,6 +61,7 @@ class Report(ModelReport):
             advice,
             _stages(run),
             states,
+            run.base.title,
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -77,7 +79,7 @@ class Report(ModelReport):
             }
             for each in self.summaries
         ]
-        return self._json_with(questions=questions, bases=bases)
+        return self._json_with(questions=questions, bases=bases, finetuned=self.kept != self.base)
 
 
 def _stages(run: TrainingRun) -> dict[str, list[dict[str, Any]]]:
@@ -96,7 +98,7 @@ def summarise(run: TrainingRun, found: Mapping[str, Outcome]) -> Summary:
         key = examples.question.id
         accepted = found[key].accepted if key in found else None
         findings[key] = finding_of(examples.question, examples.rows, evidence.predictions, accepted)
-    return Summary(run.base.name, percentiles(run.latencies), run.cut, findings)
+    return Summary(run.base.title, percentiles(run.latencies), run.cut, findings)
 
 
 def outcome_of(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -19,7 +20,8 @@ from ollaya.learning.selection import SHARES, Trial, directions_of, try_features
 from ollaya.learning.thresholds import Evidence
 from ollaya.learning.training import train
 from ollaya.models.text.fields import prepare
-from ollaya.schema.arrays import Ints
+from ollaya.schema.arrays import Flags, Ints
+from ollaya.schema.heads import Keep
 from ollaya.schema.scorer import Scorer
 from ollaya.tables.cells import quoted, unusable
 from ollaya.tables.labels import Labels
@@ -30,6 +32,7 @@ from ollaya.tables.reader import Table
 class TrainingRun:
     base: Base
     scorer: Scorer
+    texts: Sequence[Fields]  # the states', and then the labels' names
     groups: Groups
     examples: list[Examples]  # of the questions that could be learned
     evidence: list[Evidence]  # for each of those
@@ -47,6 +50,12 @@ class TrainingRun:
     def accuracy(self) -> float:
         return 1 - fmean(self.errors)
 
+    def take(self, rows: Sequence[Flags]) -> TrainingRun:
+        """The same model, with only these rows of each question to judge it by."""
+        examples = [each.take(kept) for each, kept in zip(self.examples, rows, strict=True)]
+        evidence = [each.take(kept) for each, kept in zip(self.evidence, rows, strict=True)]
+        return replace(self, examples=examples, evidence=evidence)
+
 
 def run_training(
     base: Base, table: Table, labels: Labels, states: States, reporter: Reporter, translated: bool = False
@@ -54,7 +63,7 @@ def run_training(
     """`translated` says that the rows may be translations of each other, in languages that the base does not know."""
     count, names = len(states.texts), [names_of(question) for question in labels.questions]
     texts = [*states.texts, *(prepare(name, "all").fields for each in names for name in each)]
-    encoded = base.encode(texts, reporter.rows(base.name, len(texts)))
+    encoded = base.encode(texts, reporter.rows(base.title, len(texts)))
     failed = np.isin(states.of_row, list(encoded.failures))
     failures = [
         f"{table.place(i)} is left out: {encoded.failures[states.of_row[i]]}" for i in np.flatnonzero(failed).tolist()
@@ -76,20 +85,32 @@ def run_training(
         states.alike, directions_of(encoded.features[:count].copy(), SHARES[0]), int(most), translated
     )
     groups = Groups.of(alike, of_row, table.groups())
-    reporter.step("fitting")
     dataset = Dataset(texts, encoded.features, encoded.cut, groups, examples)
-    trained = train(dataset, base.weights, states.keep, reporter.poll)
-    latencies, cut, warnings = base.latencies(texts), int(encoded.cut[:count].sum()), left_out(failures) + refusals
+    return _fit(base, dataset, states.keep, left_out(failures) + refusals, reporter)
+
+
+def run_tuned(frozen: TrainingRun, base: Base, judged: list[Flags], tuned: Flags, reporter: Reporter) -> TrainingRun:
+    """Train again on `base`, whose weights have learned from the `tuned` states, and judge it by the `judged` rows."""
+    encoded = base.encode(frozen.texts, reporter.rows(base.title, len(frozen.texts)))
+    dataset = Dataset(frozen.texts, encoded.features, encoded.cut, frozen.groups, frozen.take(judged).examples, tuned)
+    assert frozen.scorer.heads.keep
+    return _fit(base, dataset, frozen.scorer.heads.keep, frozen.warnings, reporter)
+
+
+def _fit(base: Base, dataset: Dataset, keep: Keep, warnings: list[str], reporter: Reporter) -> TrainingRun:
+    reporter.step("fitting")
+    trained, texts = train(dataset, base.weights, keep, reporter.poll), dataset.texts
     return TrainingRun(
         base,
         trained.scorer,
-        groups,
-        examples,
+        texts,
+        dataset.groups,
+        list(dataset.examples),
         trained.evidence,
         trained.exits,
-        latencies,
+        base.latencies(texts),
         _early_ms(trained.scorer, texts),
-        cut,
+        int(dataset.cut[: len(dataset.groups.of_state)].sum()),
         warnings,
     )
 
@@ -102,7 +123,7 @@ def run_trial(base: Base, labels: Labels, texts: list[Fields], of_row: Ints, rep
     return try_features(texts, encoded.features, examples)
 
 
-def _early_ms(scorer: Scorer, texts: list[Fields]) -> float:
+def _early_ms(scorer: Scorer, texts: Sequence[Fields]) -> float:
     start = time.perf_counter()
     count = len([scorer.read(fields) for fields in texts[:100]])
     return (time.perf_counter() - start) * 1000 / count

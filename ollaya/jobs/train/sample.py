@@ -29,12 +29,10 @@ def on_sample(run: TrainingRun, sampled: Flags | None) -> TrainingRun:
     """The same model, with only the sampled rows to judge it by."""
     if sampled is None:
         return run
-    examples, evidence = [], []
-    for each, held_out in zip(run.examples, run.evidence, strict=True):
-        _check(each.question.id, kept := sampled[each.rows])  # again, since a row may not have been read
-        examples.append(replace(each, rows=each.rows[kept], states=each.states[kept], labels=each.labels[kept]))
-        evidence.append(held_out.take(kept))
-    return replace(run, examples=examples, evidence=evidence)
+    masks = [sampled[each.rows] for each in run.examples]
+    for each, kept in zip(run.examples, masks, strict=True):
+        _check(each.question.id, kept)  # again, since a row may not have been read
+    return run.take(masks)
 
 
 def _check(key: str, sampled: Flags) -> None:

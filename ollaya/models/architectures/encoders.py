@@ -29,6 +29,7 @@ ENCODERS: dict[str, Architecture] = {
     "deberta-v2": deberta,
     "bart": bart,
 }
+TRAINABLE = [name for name, each in ENCODERS.items() if each is not bart]  # those that the torch lowering takes
 
 
 def longest(config: Config) -> int:

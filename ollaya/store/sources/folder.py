@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,8 +21,10 @@ from ollaya.store.model import StoredModel
 from ollaya.store.names import Name
 
 
-def add_model(store: Store, name: str | Name, source: Source, progress: Progress | None = None) -> StoredModel:
-    """Copy the checkpoint into the store."""
+def add_model(
+    store: Store, name: str | Name, source: Source, progress: Progress | None = None, kept: Sequence[Layer] = ()
+) -> StoredModel:
+    """Copy the checkpoint into the store. `kept` are more layers, which the store has."""
     with storage_errors("copy the checkpoint into the store"), ExitStack() as stack:
         total = sum(path.stat().st_size for _, path in source.files)
         store.check_room(total)
@@ -33,7 +35,7 @@ def add_model(store: Store, name: str | Name, source: Source, progress: Progress
             layers.append(Layer.of(kind, digest, draft.stat().st_size, quantization=source.quantization))
             drafts[digest] = draft
         contents = Contents()
-        manifest = contents.manifest(source.config, layers, **source.documents)
+        manifest = contents.manifest(source.config, [*layers, *kept], **source.documents)
         with store.holding(manifest):
             for digest, draft in drafts.items():
                 commit_blob(draft, store.blobs.path(digest))
@@ -43,12 +45,21 @@ def add_model(store: Store, name: str | Name, source: Source, progress: Progress
 
 
 @contextmanager
-def staging(store: Store, source: Source, progress: Progress | None = None) -> Iterator[str]:
+def staging(
+    store: Store, source: Source, progress: Progress | None = None, kept: Sequence[Layer] = ()
+) -> Iterator[str]:
     """Hold a checkpoint under an unlisted name, for a server on this store to create a model from."""
+    with staged_name(store) as name:
+        add_model(store, name, source, progress, kept)
+        yield name.full
+
+
+@contextmanager
+def staged_name(store: Store) -> Iterator[Name]:
+    """An unlisted name, which is removed afterwards."""
     name = store.name(f"{STAGING}/{secrets.token_hex(8)}")
     try:
-        add_model(store, name, source, progress)
-        yield name.full
+        yield name
     finally:
         with suppress(OllayaError):  # it was never added, or else garbage collection removes it
             store.remove(name)

@@ -1,0 +1,143 @@
+"""`--finetune`: train a base's own weights on most of the groups, and judge the result on the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
+
+import numpy as np
+
+from ollaya.backends.devices import default_threads
+from ollaya.backends.onnx.lora import open_weights
+from ollaya.backends.pytorch import TorchGraph, training_on
+from ollaya.jobs.progress import Reporter
+from ollaya.jobs.protocol import EngineClient
+from ollaya.jobs.train.features import Base
+from ollaya.jobs.train.runs import TrainingRun, run_tuned
+from ollaya.learning.dataset import Fields
+from ollaya.learning.finetuning import CHECKS, State, Task, finetune
+from ollaya.learning.metrics import Predictions
+from ollaya.models import load_network
+from ollaya.models.architectures import encoders
+from ollaya.models.embed.model import Embed
+from ollaya.schema.arrays import Flags, Floats, Ints
+from ollaya.schema.compute import Compute
+from ollaya.schema.errors import OllayaError, refused
+from ollaya.store.checkpoint import Source
+from ollaya.store.files import storage_errors
+from ollaya.store.local import Store
+from ollaya.store.model import StoredModel
+from ollaya.store.sources.folder import staged_name, staging
+
+HELD_OUT, MOST_HELD_OUT = 0.2, 2000  # of the groups
+LEAST_GROUPS = 200  # with fewer, those that are held out could not show a gain
+MOST_TOKENS = 512  # of a field, that the weights learn from
+
+
+class Finetuner:
+    """The new weights wait in the store under an unlisted name, until `exits` closes."""
+
+    def __init__(self, engine: EngineClient, reporter: Reporter, exits: ExitStack, bases: Sequence[str]) -> None:
+        self._engine, self._reporter, self._exits = engine, reporter, exits
+        self.candidates = 1  # the models that the held-out rows have chosen among
+        self._settings = engine.settings()
+        self._store = Store(self._settings.models, self._settings.registry)
+        for base in bases:
+            self._check(base)
+
+    def _check(self, base: str) -> None:
+        """Refuse now what would fail after the training."""
+        if (family := self._engine.show(base).family) != "embed":
+            raise refused(f"--finetune takes an embed model, and {base} is of the family {family}. Name another base")
+        with staged_name(self._store) as name:
+            try:
+                self._store.copy(self._store.name(base), name)
+                self._engine.show(name.full)
+            except OllayaError as error:
+                if error.code != "MODEL_NOT_FOUND":
+                    raise
+                raise refused(
+                    f"the server uses another store than {self._store.root}. Run --finetune on the server's machine, "
+                    "with its OLLAYA_MODELS"
+                ) from None
+        if (kind := self._store.resolve(base).recipe["config"]["model_type"]) not in encoders.TRAINABLE:
+            raise refused(
+                f"--finetune cannot train {base}, which is a {kind} model. Name a base of one of these types: "
+                + ", ".join(encoders.TRAINABLE)
+            )
+
+    def improve(self, frozen: TrainingRun) -> TrainingRun | None:
+        """The fine-tuned model, unless the frozen one is as good."""
+        name, groups = frozen.base.name, frozen.groups
+        if groups.count() < LEAST_GROUPS:
+            self._reporter.warn(f"{name} was not fine-tuned: that takes at least {LEAST_GROUPS} different rows")
+            return None
+        numbers = groups.of_state[groups.representatives()]
+        held_out = np.isin(groups.of_state, numbers[: min(int(HELD_OUT * len(numbers)), MOST_HELD_OUT)])
+        held_out &= ~groups.recurring
+        judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
+        if not all(rows.any() for rows in judged):
+            self._reporter.warn(f"{name} was not fine-tuned: a question has too few labelled rows to hold some out")
+            return None
+        model = self._store.resolve(name)
+        count = len(frozen.texts)  # the labels' names follow the states, and are learned from
+        shares = [each.shares_of(count) for each in frozen.examples]
+        task = Task(self._tokens(model, frozen.texts), shares, np.pad(held_out, (0, count - len(held_out))))
+        staged = self._exits.enter_context(self._trained(model, task))
+        base = Base(self._engine, staged, frozen.base.overflow, tuned_from=name)
+        before, after = frozen.take(judged), run_tuned(frozen, base, judged, ~held_out, self._reporter)
+        better, self.candidates = _is_better(after, before), CHECKS + 1
+        self._reporter.note(
+            f"on the {max(map(np.count_nonzero, judged)):,} rows that its weights never saw, fine-tuning took {name} "
+            f"from {before.accuracy:.1%} to {after.accuracy:.1%}. "
+            + ("Only those rows measure the model" if better else "That is no clear gain, so it stays as it was")
+        )
+        return after if better else None
+
+    def _tokens(self, model: StoredModel, texts: Sequence[Fields]) -> list[State]:
+        self._reporter.step("tokenising")
+        with closing(cast(Embed, load_network(model.checkpoint, Compute("cpu", model.precision)))) as network:
+            network.context_length = min(network.context_length, MOST_TOKENS)
+            return [[network.text_row(text).ids for text in fields] for fields in texts]
+
+    @contextmanager
+    def _trained(self, model: StoredModel, task: Task) -> Iterator[str]:
+        checkpoint, settings, config = model.checkpoint, self._settings, model.recipe["config"]
+        self._store.check_room(2 * sum(path.stat().st_size for path in checkpoint.weights))  # and the prepared graph
+        with ExitStack() as stack:
+            with training_on(settings.device, settings.threads or default_threads()) as device:
+                encoders.features(graph := TorchGraph(open_weights(checkpoint.weights, config), device), config)
+                finetune(graph, task, self._reporter.rows(f"fine-tuning on {device}", task.work))
+            with storage_errors("save the fine-tuned weights"), TemporaryDirectory() as folder:
+                checkpoint = replace(checkpoint, weights=graph.save(Path(folder)))
+                source = Source(checkpoint, model.config | {"parent_model": str(model.name)})
+                name = stack.enter_context(staging(self._store, source, kept=model.manifest.all("license", "params")))
+            del graph
+            try:
+                yield name
+            finally:
+                with suppress(OllayaError):
+                    self._engine.delete(name)  # which unloads it too
+
+
+def _is_better(tuned: TrainingRun, frozen: TrainingRun) -> bool:
+    """Whether its Brier score on the same rows is lower by more than a standard error."""
+    pairs = zip(frozen.evidence, tuned.evidence, strict=True)
+    of_rows = np.concatenate([_brier(old.predictions) - _brier(new.predictions) for old, new in pairs])
+    gains = np.bincount(np.concatenate([each.groups for each in tuned.evidence]), of_rows)
+    return bool(gains.sum() > np.sqrt(np.square(gains).sum()))
+
+
+def _brier(predictions: Predictions) -> Floats:
+    return np.asarray(np.square(predictions.probabilities).sum(axis=1) - 2 * predictions.of_label + 1)
+
+
+def _judged(states: Ints, held_out: Flags, recurring: Flags) -> Flags:
+    """Of a question's rows. A recurring state is learned from, since it will come again, and keeps its share."""
+    share = held_out.sum() / np.count_nonzero(~recurring)
+    evenly = np.diff((np.arange(len(states) + 1) * share).astype(int)) > 0
+    return np.asarray(held_out[states] | (recurring[states] & evenly))
