@@ -53,7 +53,7 @@ class Nli(Encoder):
             request.context.check_cancelled()
             for hypothesis in self._hypotheses(question):
                 if (key := hashlib.blake2b(hypothesis.encode(), digest_size=16).digest()) not in known:
-                    after = request.context.once((request.model, key), partial(self._after, hypothesis))
+                    after = request.context.once((self, key), partial(self._after, hypothesis))
                     known[key] = self._row(after, state, question, request.model)
                     needed += known[key].tokens
                 rows.append(known[key])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from types import MappingProxyType
@@ -58,9 +58,12 @@ class Request:
             setattr(made, name, value)
         return made
 
-    def once(self, question: Question, make: Callable[[], T]) -> T:
-        """What the model makes of a question whatever the state, from the first time that the request needed it."""
-        return self.context.once((self.model, question.id, question.labels), make)
+    def once(self, maker: Hashable, question: Question, make: Callable[[], T]) -> T:
+        """What `maker` makes of a question whatever the state, from the first time that the request needed it.
+
+        The model's name does not tell the maker: another network reads its states in other languages.
+        """
+        return self.context.once((maker, self.model, question.id, question.labels), make)
 
 
 _FIELDS = attrgetter(*(each.name for each in fields(Request)))

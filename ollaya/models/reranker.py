@@ -41,7 +41,7 @@ class Reranker(Encoder):
         asked, collapsed, needed = [], [], 0
         for question in request.questions:
             request.context.check_cancelled()
-            passages = request.once(question, partial(self._passages, question))
+            passages = request.once(self, question, partial(self._passages, question))
             own = [self._row(state, passage) for passage in passages]
             needed += sum(row.tokens for row in set(own) if row not in rows)
             check_request_tokens(needed, request.max_tokens)

@@ -7,14 +7,15 @@ from ollaya.store import catalog
 from ollaya.store.manifest import Contents
 from ollaya.store.sources.folder import add_model
 from tests.support.berts import write_bert
-from tests.support.checkpoints import write_bart
+from tests.support.checkpoints import write_bart, write_deberta
 from tests.support.paths import CACHE
 from tests.support.server import Server
 
 
-def add_zeroshot(store, folder, name="zeroshot:latest", seed=0, keep_parts=False):
+def add_zeroshot(store, folder, name="zeroshot:latest", seed=0, keep_parts=False, other_tokenizers=False):
     """The catalog's entry of that name, with other weights. Its parts are `part:encoder` and `part:judge`."""
-    sources = {"encoder": write_bert(folder / "encoder"), "judge": write_bart(folder / "judge", seed=seed)}
+    kind, write_judge = ("xlm-roberta", write_deberta) if other_tokenizers else ("bert", write_bart)
+    sources = {"encoder": write_bert(folder / "encoder", kind), "judge": write_judge(folder / "judge", seed=seed)}
     parts = [add_model(store, f"part:{role}", inspect(path)) for role, path in sources.items()]
     raw, contents = catalog.entries()[name].raw, Contents()
     files = [layer for part in parts for layer in part.manifest.all("weights", "tokenizer")]

@@ -63,7 +63,7 @@ class Prompt:
         common, own = MAX_TAIL_TOKENS, 0
         for question in request.questions:
             make = partial(self._tails, request, question, lead)
-            new = make() if lead else request.once(question, make)
+            new = make() if lead else request.once(self, question, make)
             tails += new
             common, own = min(common, _common_start([tails[0], *new])), own + sum(map(len, new))
             check_request_tokens(len(context) + own - common * (len(tails) - 1), request.max_tokens)

@@ -75,7 +75,7 @@ class Embed(SingleText):
     def preprocess(self, request: Request) -> Inputs[Rows]:
         asked, option_tokens = [], 0
         for question in request.questions:
-            asked.append(request.once(question, partial(self._options, question, request.model)))
+            asked.append(request.once(self, question, partial(self._options, question, request.model)))
             check_request_tokens(option_tokens := option_tokens + asked[-1].tokens, request.max_tokens)
         new = [options for options in asked if options.matrix is None]
         state = compact(self._tokenizer.encode_state(self._prepared(as_text(request.state))))
@@ -102,7 +102,7 @@ class Embed(SingleText):
         return self._row(compact(self._tokenizer.encode_state(self._prepared(text))))
 
     def option_rows(self, request: Request, question: Question) -> Sequence[Row]:
-        return request.once(question, partial(self._options, question, request.model)).rows
+        return request.once(self, question, partial(self._options, question, request.model)).rows
 
     def _options(self, question: Question, model: str) -> _Options:
         key = _key(question)

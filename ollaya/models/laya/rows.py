@@ -31,7 +31,7 @@ class RowBuilder:
         state = compact(self._tokenizer.encode_state(self._unmasked(as_text(request.state))))
         rows, collapsed, state_tokens = [], [], len(state) // ID_BYTES
         for question in request.questions:
-            bare, is_collapsed = request.once(question, partial(self._stateless, request, question))
+            bare, is_collapsed = request.once(self, question, partial(self._stateless, request, question))
             if is_collapsed:
                 collapsed.append(question.id)
             kept = min(state_tokens, self._max_len - bare.tokens)

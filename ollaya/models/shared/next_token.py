@@ -122,7 +122,7 @@ class NextTokenNetwork(StepNetwork):
             counts = self._counts(request, text, "questions", question.id)
             return None if any(count > self.context_length for count in counts) else tokenize(text)
 
-        tokens = request.once(question, tokens_unless_hopeless)
+        tokens = request.once(self, question, tokens_unless_hopeless)
         if tokens is not None and len(tokens) <= room:
             return tokens
         msg = (

@@ -127,3 +127,10 @@ def test_calibrate_counts_no_row_in_another_language_as_accepted(server, client)
     assert any(accepted) and not any(accepted[60:])
     assert report["questions"]["refund"]["coverage"] <= 60 / 80
     assert any("never accepted: 20" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("states", [[STATE, GERMAN], [GERMAN, STATE]])
+def test_a_batch_in_two_languages_equals_each_state_alone(server, client, states, tmp_path):
+    add_zeroshot(server.store, tmp_path, "zeroshot:multilingual", other_tokenizers=True)
+    alone = [client.decide("zeroshot", state, THREE_TYPES)["answers"] for state in states]
+    assert [each["answers"] for each in client.decide_batch("zeroshot", states, THREE_TYPES)] == alone
