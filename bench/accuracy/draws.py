@@ -62,11 +62,13 @@ def pooled_groups(trainer, task, base):
 
 def draw(trainer, task, base, groups, copied, rows, seed):
     """For each question: whether it has a threshold, whether it broke the promise, and its figures."""
-    groups = Random(seed).sample(groups, len(groups))
+    groups = (rng := Random(seed)).sample(groups, len(groups))
     size = min(rows // (4 if copied else 1), int(0.6 * sum(map(len, groups))))
     split = int(np.searchsorted(np.cumsum([len(group) for group in groups]), size))
     train, test = ([row for group in part for row in group] for part in (groups[:split], groups[split:]))
-    train = [copy for row in train for copy in near_copies([row], Random(row["text"]))] if copied else train
+    if copied:  # a test row is any one of its copies, so that both sets have the same mix of forms
+        train = [copy for row in train for copy in near_copies([row], Random(row["text"]))]
+        test = [rng.choice(near_copies([row], Random(row["text"]))) for row in test[:TESTED]]
     reported = trainer.train("drawn", train, task.questions, base=base)["questions"]
     columns = [list(task.questions).index(key) for key in reported]
     chosen, accepted = trainer.answers("drawn", [row["text"] for row in test[:TESTED]])

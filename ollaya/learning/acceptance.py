@@ -14,12 +14,14 @@ from ollaya.learning.thresholds import (
     candidates_from_rows,
     lowest_passing,
 )
-from ollaya.schema.arrays import Flags, Ints
+from ollaya.schema.arrays import Flags, Floats, Ints
 
 RARE_SHARE, RARE_OF_EVEN = 0.1, 0.25
 RARE_RECALL = 0.75  # the share of a rare label's states that is not accepted under another
-# What a ceiling that cannot be certified may turn away: a share of all rows, and so many for each row of its label.
-MOST_TURNED_AWAY, TURNED_AWAY_EACH = 0.12, 12
+# What a ceiling that cannot be certified turns away to be safe: a share of all rows, and so many for each of its label.
+MOST_TURNED_AWAY, TURNED_AWAY_EACH = 0.1, 12
+FEW_OPTIONS = 10  # among more, a rare label is one of a long tail, and not what the model is there to find
+LEAST_GROUPS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,24 +76,34 @@ def choose_rule(
 
 
 def _with_ceilings(rule: Rule, evidence: Evidence, recalls: Mapping[int, float], confidence: float) -> Rule:
-    """Each is an order statistic of its label's own probabilities, as in Neyman-Pearson classification."""
     predictions, accepted = evidence.predictions, rule.accepts(evidence)
-    chosen, ceilings, uncertified = predictions.chosen, {}, []
+    chosen, options, ceilings, uncertified = predictions.chosen, predictions.probabilities.shape[1], {}, []
     for option, recall in recalls.items():
         own, probabilities = predictions.labels == option, predictions.probabilities[:, option]
         at_risk = accepted & (chosen != option)
         _, groups = np.unique(evidence.groups[own], return_inverse=True)
         lowest = np.ones(groups.max(initial=-1) + 1)  # for each group; 1 if none of its rows can be missed
         np.minimum.at(lowest, groups, np.where(at_risk, probabilities, 1)[own])
-        misses = RiskTarget(1 - recall, confidence)
-        allowed = sum(misses.p_value(count, len(lowest)) <= 1 - confidence for count in range(len(lowest))) - 1
-        if allowed >= 0:
-            ceiling = np.sort(lowest)[allowed] * 0.999
-        else:
+        if (ceiling := _certified_ceiling(lowest, RiskTarget(1 - recall, confidence))) is None:
             uncertified.append(option)
-            budget = min(MOST_TURNED_AWAY, TURNED_AWAY_EACH * own.mean()) / (len(predictions.probabilities.T) - 1)
+            budget = min(MOST_TURNED_AWAY, TURNED_AWAY_EACH * own.mean()) / (options - 1)
             floor = np.quantile(np.where(at_risk, probabilities, 0), 1 - budget)
             ceiling = max(probabilities[own].min(initial=1) / 4, floor)
+            sought = len(lowest) >= (1 if options == 2 else LEAST_GROUPS) and options <= FEW_OPTIONS
+            if sought and np.exp(np.quantile(np.log(lowest + 1e-300), 1 - recall)) <= ceiling:
+                # Its own rows show that the budget is not enough. So none applies, and the margin is for their luck.
+                ceiling = np.quantile(lowest, 1 - recall, method="lower") / 2
         if ceiling < 0.5:
             ceilings[option] = float(ceiling)
     return Rule(rule.threshold, rule.cut, ceilings, uncertified)
+
+
+def _certified_ceiling(lowest: Floats, misses: RiskTarget) -> float | None:
+    """An order statistic of the label's own probabilities, as in Neyman-Pearson classification (Tong et al., 2018).
+
+    Few rows have none with just the confidence that is asked for, so it lies between two (Beran and Hall, 1993).
+    """
+    p_values = [misses.p_value(count, len(lowest)) for count in range(len(lowest))]
+    if not p_values or p_values[0] > 1 - misses.confidence:
+        return None
+    return 0.999 * float(np.exp(np.interp(1 - misses.confidence, p_values, np.log(np.sort(lowest) + 1e-300))))

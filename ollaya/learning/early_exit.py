@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ollaya.learning.acceptance import rare_labels
+from ollaya.learning.acceptance import FEW_OPTIONS, rare_labels
 from ollaya.learning.dataset import Fields
 from ollaya.learning.metrics import Predictions
 from ollaya.schema.arrays import Flags, Floats
@@ -20,7 +20,7 @@ MOST_LOST = 0.0015  # of the accuracy
 MOST_WRONG = 0.02  # of the answers that exit
 LEAST_SHARE = 0.2  # a stage that answers fewer is not worth its time
 LEAST_ROWS = 200
-RARE_ROWS, FEW_OPTIONS = 30, 10  # a few rows of a rare label do not show all the words by which it is known
+RARE_ROWS = 30  # a few rows of a rare label do not show all the words by which it is known
 
 
 def typical_states(texts: Sequence[Fields], known: Floats, options: int) -> tuple[Typical, Flags]:

@@ -19,6 +19,7 @@ from ollaya.schema.arrays import Flags, Ints, Singles
 BOILERPLATE, BOILERPLATE_SHARE = 50, 0.1
 LEAST_SHARED, CONTAINED = 4, 0.7  # runs, and their share of the shorter text's
 SHORT, OWN_WORDS = 300, 5  # the characters that are compared word by word; the words and pairs that may differ
+RARE_NGRAM = 4  # groups that have it
 NEIGHBOURS = 24
 CLOSE = 0.3  # of the distance to the sixth neighbour
 JUMP = 2.0  # times the usual gap between a state's successive neighbours
@@ -98,6 +99,24 @@ def _overlapping(sets: list[Any], linked: Callable[[Any, Any, Any], Any], spare:
         first, second = shared.row + start, shared.col
         kept = linked(shared.data, sizes[first], sizes[second])
         yield first[kept], second[kept]
+
+
+def alike_in_rare_ngrams(alike: Ints, texts: Sequence[str]) -> Ints:
+    """`alike`, with pairs joined that are each other's nearest by n-grams which few others have.
+
+    Translations that an encoder cannot read still share their names and numbers, and a model learns those.
+    """
+    found = [ngrams.keys(text[:SHORT]) for text in texts]
+    _, columns = np.unique(np.concatenate(found), return_inverse=True)
+    rows = np.repeat(alike, [len(each) for each in found])
+    has = sparse.csc_array((np.ones(len(rows), bool), (rows, columns)), shape=(alike.max() + 1, len(columns) + 1))
+    counts = np.diff(has.indptr)
+    rare = has[:, (counts > 1) & (counts <= RARE_NGRAM)].astype(np.float32)
+    vectors = sparse.diags_array(np.maximum(rare.sum(axis=1), 1) ** -0.5) @ rare
+    cosines = sparse.triu(vectors @ vectors.T, 1)
+    partners, own = (cosines + cosines.T).tocsr().argmax(axis=1), np.arange(has.shape[0])
+    mutual = partners[partners] == own
+    return _components(len(own), (own[mutual], partners[mutual]))[alike]
 
 
 def alike_in_meaning(alike: Ints, directions: Singles, labels: int, translated: bool = False) -> Ints:

@@ -13,7 +13,7 @@ from ollaya.learning.dataset import Dataset, Examples
 from ollaya.learning.groups import RECURRING_ROWS
 from ollaya.learning.landmarks import Landmarks
 from ollaya.learning.ridge import Problem, solve_primal
-from ollaya.learning.selection import SAMPLE, choose_ridge
+from ollaya.learning.selection import SAMPLE, choose_lexical_share, choose_ridge
 from ollaya.schema.arrays import Ints, Singles
 from ollaya.schema.heads import Head
 
@@ -49,6 +49,8 @@ class Regression:
         self._copies[np.flatnonzero(groups.recurring & (groups.copies >= RECURRING_ROWS))] = RECURRING_WEIGHT
         for each in dataset.examples:
             self._copies[each.names_alone] = NAME_WEIGHT
+        # A name counts as a group, or the rows' near copies would outweigh it.
+        self._copies[names] *= np.median(np.bincount(groups.of_state))
 
     def fit(self, examples: Sequence[Examples]) -> dict[str, Fitted]:
         """Of questions that are labelled on the same states."""
@@ -58,7 +60,7 @@ class Regression:
         targets = np.hstack([each - 1 / each.shape[1] for each in shares])  # above chance
         groups, copies = self._groups[states], self._copies[states]
         ridge = choose_ridge(
-            self._features(states[:SAMPLE]), Problem(targets[:SAMPLE], groups[:SAMPLE], copies[:SAMPLE], 0)
+            self._features(states[:SAMPLE]), Problem(targets[:SAMPLE], groups[:SAMPLE], copies[:SAMPLE], 0), ends[1:-1]
         )
         problem = Problem(targets, groups, copies, ridge)
         dense = solve_primal(lambda rows: self._features(states[rows]), problem)
@@ -69,7 +71,7 @@ class Regression:
             first, second = dense.held_out[:, part], lexical.held_out[:, part]
             rows = np.searchsorted(states, each.states)
             judged = np.unique(rows) if each.superset else slice(None)
-            blend[part] = share = link.lexical_share(first[judged], second[judged], targets[judged, part])
+            blend[part] = share = choose_lexical_share(first[judged], second[judged], targets[judged, part])
             scores, new = ((1 - share) * first + share * second)[rows], copies[rows] == 1
             fitted = link.fit_link(each.question, scores[new], each.labels[new])
             heads.append(Head(each.question.type, each.question.labels, fitted, share))

@@ -17,7 +17,7 @@ from ollaya.schema.arrays import Floats, Singles
 LEAST_GROUPS = 3  # that have an n-gram, for a model to store it
 MOST_NGRAMS = 1 << 17
 COUNTED_KEYS = 20_000_000  # which bounds the memory
-RIDGE = 0.5
+LEAST_RIDGE, LEAST_SPARSE_RIDGE = 0.1, 0.5  # with less, conjugate gradients take too many steps
 DUAL_ROWS = 6000
 _DENSE_COLUMNS = 1024
 
@@ -66,10 +66,9 @@ class Vocabulary:
 
 
 def solve(features: sparse.csr_array, problem: Problem) -> Solution:
-    problem = problem._replace(ridge=RIDGE)
     if features.shape[0] > DUAL_ROWS:
-        return solve_sparse(features, problem)
-    solution = solve_dual(_kernel(features), problem)
+        return solve_sparse(features, problem._replace(ridge=max(problem.ridge, LEAST_SPARSE_RIDGE)))
+    solution = solve_dual(_kernel(features), problem._replace(ridge=max(problem.ridge, LEAST_RIDGE)))
     return Solution(features.T @ solution.weights, solution.held_out)
 
 

@@ -11,13 +11,17 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, ndtri
+from scipy.optimize import brentq
+from scipy.special import betainc, ndtr, ndtri
 
 from ollaya.learning.groups import Groups
 from ollaya.learning.metrics import Predictions, at_thresholds
 from ollaya.schema.arrays import Flags, Floats, Ints
 
 CANDIDATES = 50
+# An exact test of few answers has less power than its normal approximation says. So testing starts a little lower,
+# as if the model made this share of the errors that it expects.
+EXPECTED_SHARE = 0.7
 USEFUL = 0.15  # nobody should label more rows for a threshold that accepts less than this share
 POWER = 0.8  # the chance of success that an estimate of the rows needed aims for
 # A model that hardly errs would pass at 0, and then accept its guess about a state that fits no label. So the
@@ -38,13 +42,26 @@ class RiskTarget:
         """This many accepted answers support the promise, if none of them is wrong."""
         return math.ceil(math.log1p(-self.confidence) / math.log1p(-self.max_error))
 
-    def among(self, attempts: int) -> RiskTarget:
+    def among(self, attempts: float) -> RiskTarget:
         """What each of several attempts must meet, if the best one is kept (Bonferroni)."""
         return RiskTarget(self.max_error, 1 - (1 - self.confidence) / attempts)
 
     def p_value(self, errors: float, answers: float) -> float:
         """The binomial tail, also between whole numbers."""
         return float(betainc(answers - errors, errors + 1, 1 - self.max_error)) if answers > errors else 1.0
+
+
+def effective_attempts(attempts: int, share: float, confidence: float) -> float:
+    """What to give `RiskTarget.among`, if the best attempt was picked on only this `share` of the rows that test it.
+
+    The other rows owe nothing to that luck. So at worst the test's statistic is the largest of `attempts` normal ones
+    with the correlation 1 - `share`, as in Dunnett's test of a trial that drops its losers (Stallard and Todd, 2003).
+    """
+    if attempts == 1 or share > 0.9:
+        return attempts
+    others = ndtri((np.arange(20_000) + 0.5) / 20_000) * math.sqrt(1 - share)
+    critical = brentq(lambda z: np.mean(ndtr((z - others) / math.sqrt(share)) ** attempts) - confidence, -10, 10)
+    return float(np.clip((1 - confidence) / ndtr(-critical), 1, attempts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +111,7 @@ def candidates_from_probabilities(predictions: Predictions, target: RiskTarget) 
     """The same where no rows are spare for planning, from the errors that the probabilities expect."""
     candidates = _candidates(predictions.top)
     accepted, _ = at_thresholds(predictions, candidates)
-    expected = np.cumsum(np.sort(1 - predictions.top))[accepted - 1]
+    expected = EXPECTED_SHARE * np.cumsum(np.sort(1 - predictions.top))[accepted - 1]
     return candidates[int(((target.max_error * accepted - expected) / np.sqrt(accepted)).argmax()) :]
 
 

@@ -47,6 +47,22 @@ def test_where_much_error_is_left_a_better_base_is_found_and_one_that_is_missing
     assert any("embed:nli was not tried" in warning for warning in report["warnings"])
 
 
+def test_a_rare_label_that_the_first_base_cannot_rank_brings_a_better_one_although_it_is_seldom_wrong(engine_with):
+    rows = example_rows()
+    stolen = [row for row in rows if row["intent"] == "lost or stolen card"]
+    few = [row for row in stolen if not {"stole", "stolen", "lost"} & set(row["text"].lower().split())][:10]
+    table = [
+        {"text": row["text"], "stolen": "yes" if row in few else "no"}
+        for row in rows
+        if row in few or row not in stolen
+    ]
+    with engine_with({"embed": "seeded", "embed:base": "real"}) as engine:
+        report = engine.train(table, name="new")
+    assert report["bases"][0]["accuracy"]["stolen"] > 0.95
+    assert report["base"] == "embed:base"
+    assert any("AUC on the sample" in note for note in report["notes"])
+
+
 def test_a_larger_base_that_is_no_better_is_not_kept(engine_with):
     with engine_with({"embed": "seeded", "embed:base": "seeded"}) as engine:
         report = engine.train(TICKETS, name="new")

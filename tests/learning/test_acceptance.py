@@ -4,7 +4,7 @@ from pytest import approx
 from scipy import special, stats
 
 from ollaya.learning.acceptance import choose_rule, rare_labels
-from ollaya.learning.thresholds import RiskTarget, lowest_passing, rows_to_test
+from ollaya.learning.thresholds import RiskTarget, effective_attempts, lowest_passing, rows_to_test
 from tests.support.heads import evidence
 
 TARGET = RiskTarget(0.1, 0.95)
@@ -57,6 +57,13 @@ def test_the_best_of_several_attempts_needs_more_evidence():
     assert (passes(rows), passes(rows, TARGET.among(3))) == (True, False)
 
 
+@pytest.mark.parametrize(("attempts", "critical"), [(1, 1.645), (2, 1.916), (3, 2.062)])
+def test_picking_the_best_on_half_of_the_rows_costs_what_dunnetts_table_says(attempts, critical):
+    tested = TARGET.among(effective_attempts(attempts, 0.5, TARGET.confidence))
+    assert stats.norm.ppf(tested.confidence) == approx(critical, abs=0.002)
+    assert effective_attempts(attempts, 1, 0.95) == attempts
+
+
 def test_a_threshold_is_rarely_given_to_a_model_that_is_just_too_often_wrong():
     generator = np.random.default_rng(0)
     draws = (answers(generator.uniform(0.85, 1, 500), generator.random(500) < 0.101) for _ in range(300))
@@ -97,7 +104,32 @@ def test_always_no_does_not_meet_the_promise_for_a_rare_label(rows):
         missed.append((rule.accepts(fresh) & fresh.predictions.wrong)[yes].mean())
         kept.append(rule.accepts(fresh)[~yes].mean())
     assert stats.binomtest(int((np.array(missed) > 0.25).sum()), 40, 0.05, alternative="greater").pvalue > 0.05
-    assert min(kept) > 0.8
+    assert np.quantile(kept, 0.05) > 0.8  # 8 rows may by chance look like those of a label that is hard to tell
+
+
+@pytest.mark.parametrize("rows", [300, 700, 1500, 2000])
+def test_a_rare_label_that_the_model_can_hardly_tell_is_not_missed_however_few_its_rows(rows):
+    fresh = rare(20_000, 0.01, 0.8, 99)
+    rules = [choose_rule(rare(rows, 0.01, 0.8, seed), RiskTarget(0.05, 0.95)) for seed in range(40)]
+    missed = np.array([rule.accepts(fresh)[fresh.predictions.labels == 1].mean() for rule in rules])
+    assert missed.mean() < 0.15
+    assert stats.binomtest(int((missed > 0.25).sum()), 40, 0.1, alternative="greater").pvalue > 0.05
+
+
+def test_a_certified_ceiling_uses_the_confidence_that_the_lowest_row_would_leave_over_and_no_more():
+    draws = [rare(1500, 0.01, 2, seed) for seed in range(300)]
+    ceilings = np.array([choose_rule(rows, RiskTarget(0.05, 0.95)).ceilings[1] for rows in draws])
+    assert np.mean(ceilings > [rows.predictions.probabilities[:15, 1].min() for rows in draws]) > 0.95
+    missed = stats.norm.cdf((special.logit(ceilings) - special.logit(0.01)) / 2 - 1)
+    assert np.mean(missed > 0.25) <= 0.05
+
+
+def test_one_confused_row_in_a_long_tail_of_labels_does_not_stop_the_others():
+    labels = np.repeat(range(20), [3, *[50] * 19])
+    probabilities = np.full((len(labels), 20), 0.001)
+    probabilities[np.arange(len(labels)), np.maximum(labels, 1)] = 0.981
+    rows = evidence(probabilities, labels)
+    assert choose_rule(rows, TARGET).accepts(rows).mean() > 0.95
 
 
 def test_a_minimum_recall_holds_on_new_rows_for_a_label_that_is_not_rare():

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 from ollaya.learning import neighbours
-from ollaya.learning.groups import Groups, alike_in_meaning, alike_in_words
+from ollaya.learning.groups import Groups, alike_in_meaning, alike_in_rare_ngrams, alike_in_words
 from ollaya.learning.pca import unit
 
 ORIGINAL = "my parcel with the blue kettle has still not come"
@@ -65,6 +65,14 @@ def test_translations_are_found_among_near_copies_whose_wrappers_outweigh_them()
     )
     found = alike_in_meaning(alike, directions, 5)
     assert (found.reshape(-1, 8) == found[::8, None]).all(axis=1).mean() > 0.9
+
+
+def test_translations_that_the_encoder_cannot_read_are_paired_by_their_names():
+    names = ["Morten Harket", "Bastimentos", "Puccini", "Santikos", "Wyoming", "Lake Okeechobee"]
+    texts = [form.format(name) for name in names for form in ("{} ara", "zoek {} op", "Ref: zoek {} op")]
+    found = alike_in_rare_ngrams(np.repeat(range(12), [1, 2] * 6), texts)
+    assert found.tolist() == np.repeat(range(6), 3).tolist()
+    assert alike_in_rare_ngrams(np.arange(3), ["", "abc", "xyz"]).tolist() == [0, 1, 2]
 
 
 def test_the_few_rows_of_a_label_are_not_taken_for_translations():

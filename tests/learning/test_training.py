@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from sklearn.metrics import roc_auc_score
 
 from ollaya._native import ngrams
 from ollaya.jobs.advice import Advice
@@ -8,6 +9,7 @@ from ollaya.learning import tfidf, training
 from ollaya.learning.acceptance import choose_rule
 from ollaya.learning.dataset import names_of
 from ollaya.learning.metrics import Predictions, measure
+from ollaya.learning.selection import misranked, try_features
 from ollaya.learning.thresholds import RiskTarget
 from ollaya.schema.validation import parse_questions
 from tests.support.heads import choice, clusters, examples, fitted, served
@@ -108,6 +110,43 @@ def test_a_rare_label_is_found_at_99_to_1():
     trained, (fresh, truth) = fitted(features[rows], taught), clusters(100, 2, noise=0.7, seed=1)
     assert (served(trained.scorer, taught.question, fresh).argmax(axis=1) == truth).mean() > 0.95
     assert [each.label for each in Advice.of(taught, trained.evidence[0].predictions).scarce] == [1]
+
+
+def test_a_few_rows_of_a_rare_label_choose_no_setting_that_would_flatter_them():
+    def settings(seed):
+        features, _ = clusters(200, 1, seed=seed)
+        texts = [f"word{n}" for n in np.random.default_rng(seed).integers(30, size=200)]
+        heads = fitted(features, examples(choice(2), 1 * (np.arange(200) < 6)), texts=texts).scorer.heads
+        return tuple(heads.shares), heads.questions["q"].blend
+
+    assert len(set(map(settings, range(4)))) == 1
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_bases_are_compared_on_a_scarce_label_by_how_they_rank_it(rare):
+    features, labels = clusters(600, 2, noise=3)
+    rows = np.concatenate([np.flatnonzero(labels != rare)[:250], np.flatnonzero(labels == rare)[:10]])
+    good, blind = (
+        try_features([("a",)] * 260, each, [examples(choice(2), labels[rows])])
+        for each in (features[rows], clusters(260, 1, seed=3)[0])
+    )
+    assert good.error < 0.2 < 0.35 < blind.error
+    scores = np.column_stack([-features[rows, 0], features[rows, 0]])
+    assert misranked(scores, labels[rows]).sum() / 10 == approx(1 - roc_auc_score(labels[rows], scores[:, 1]))
+
+
+def test_a_name_is_not_outweighed_by_near_copies():
+    features, labels = clusters(60, 30, noise=1.5)
+    names = 3 + np.random.default_rng(0).normal(size=(30, 48)).astype(np.float32)
+    fresh, truth = clusters(500, 30, noise=1.5, seed=1)
+
+    def accuracy(copies):
+        taught = examples(choice(30), np.repeat(labels, copies), np.arange(30) + 60 * copies)
+        every = np.concatenate([np.repeat(features, copies, axis=0), names])
+        scorer = fitted(every, taught, alike=np.repeat(np.arange(60), copies)).scorer
+        return (served(scorer, taught.question, fresh).argmax(axis=1) == truth).mean()
+
+    assert accuracy(4) == approx(accuracy(1), abs=0.02)
 
 
 @pytest.mark.parametrize("options", [2, 7, 255])

@@ -12,8 +12,11 @@ from ollaya.jobs.progress import Reporter
 from ollaya.jobs.states import UNREAD, States
 from ollaya.jobs.train.features import Base
 from ollaya.jobs.train.runs import TrainingRun, run_trial
+from ollaya.learning.acceptance import rare_labels
 from ollaya.learning.dataset import Fields
-from ollaya.learning.selection import SAMPLE, Trial
+from ollaya.learning.metrics import Predictions
+from ollaya.learning.selection import SAMPLE, SCARCE_ROWS, Trial, misranked
+from ollaya.learning.thresholds import effective_attempts
 from ollaya.schema.arrays import Ints
 from ollaya.schema.errors import OllayaError
 from ollaya.schema.precisions import PRECISIONS
@@ -46,7 +49,7 @@ def choose_text(base: Base, table: Table, labels: Labels, keep_text: bool, repor
     if newest.shortened < SHORTENED:
         return newest
     visible = States.of(table, labels, "visible", reporter.poll)
-    texts, of_row = _sample(visible, TEXT_SAMPLE)
+    texts, of_row = _sample(visible, _distinct(visible)[:TEXT_SAMPLE])
     if len(texts) < LEAST_STATES:
         return newest
     rows = np.unique(of_row, return_index=True)[1][-len(texts) :]
@@ -62,9 +65,14 @@ def choose_text(base: Base, table: Table, labels: Labels, keep_text: bool, repor
 class BaseChooser:
     """Compares bases on one sample of the states."""
 
-    def __init__(self, open_base: Callable[[str], Base], labels: Labels, states: States, reporter: Reporter) -> None:
+    def __init__(
+        self, open_base: Callable[[str], Base], labels: Labels, states: States, confidence: float, reporter: Reporter
+    ) -> None:
         self._open, self._reporter, self._foreign = open_base, reporter, foreign_share(states)
-        texts, of_row = _sample(states, min(max(len(states.texts) // 4, 400), SAMPLE))
+        drawn, rare = _distinct(states)[: min(max(len(states.texts) // 4, 400), SAMPLE)], _rare_states(states, labels)
+        self._confidence, self._sampled = confidence, np.union1d(drawn, rare)
+        self._drawn = len(self._sampled) == len(drawn)  # whether it has no more than its share of a rare label's rows
+        texts, of_row = _sample(states, self._sampled)
         self._size, self._trial = len(texts), cache(lambda base: run_trial(base, labels, texts, of_row, reporter))
 
     def quickest_precision(self, base: Base) -> Base:
@@ -75,10 +83,13 @@ class BaseChooser:
             quick = self._open(INT8[base.name])
         except OllayaError:  # another registry may lack the name
             return base
-        as_good = quick.weights == base.weights and self._loss(quick) <= (1 + INT8_LOSS) * self._loss(base)
-        return quick if as_good else base
+        if quick.weights != base.weights:
+            return base
+        if self._trial(base).ranked:  # a few rows' ranks differ by far more than INT8_LOSS by chance
+            return base if _is_better(self._trial(base), self._trial(quick), 2) else quick
+        return quick if self._loss(quick) <= (1 + INT8_LOSS) * self._loss(base) else base
 
-    def best(self, first: Base, run: TrainingRun, only_small: bool = False) -> tuple[Base, int]:
+    def best(self, first: Base, run: TrainingRun, only_small: bool = False) -> tuple[Base, float]:
         """The quickest base that is as good as the best, and among how many luck may have picked it.
 
         `run` was on `first`, at any precision.
@@ -96,10 +107,13 @@ class BaseChooser:
         small = (base for base in bases if base.name in (DEFAULT_BASE, MULTILINGUAL))
         chosen = next((base for base in small if not _is_better(trials[best], trials[base], 1)), best)
         figures = ", ".join(f"{base.name} {1 - trial.error:.1%}" for base, trial in trials.items())
+        measure = "AUC" if trials[chosen].ranked else "Right"
         self._reporter.note(
-            f"keeping {chosen.name}, the quickest with as low a loss as any. Right on the sample: {figures}"
+            f"keeping {chosen.name}, the quickest with as low a loss as any. {measure} on the sample: {figures}"
         )
-        return chosen, sum(not _is_better(trials[chosen], trial, 3) for trial in trials.values())
+        close = sum(not _is_better(trials[chosen], trial, 3) for trial in trials.values())
+        share = run.groups.count(self._sampled) / run.groups.count() if self._drawn else 1
+        return chosen, effective_attempts(close, share, self._confidence)
 
     def _loss(self, base: Base) -> float:
         return float(self._trial(base).losses.sum())
@@ -108,17 +122,41 @@ class BaseChooser:
 def _rivals(first: TrainingRun, foreign: float, only_small: bool) -> dict[str, str]:
     """Each with the reason to try it."""
     rivals = {MULTILINGUAL: f"{foreign:.0%} of the states are not in English"} if foreign >= FOREIGN else {}
-    weak = [each.question for each, error in zip(first.examples, first.errors, strict=True) if error > MUCH_ERROR]
+    errors = [_error(each.predictions) for each in first.evidence]
+    weak = [each.question for each, error in zip(first.examples, errors, strict=True) if error > MUCH_ERROR]
     if weak and foreign < 0.5 and not only_small:
-        rivals[LARGER] = reason = f"{first.base.name} is wrong {max(first.errors):.0%} of the time"
+        rivals[LARGER] = reason = f"{first.base.name} is wrong {max(errors):.0%} of the time"
         if any(len(question.labels) <= TONE_OPTIONS or question.type == "score" for question in weak):
             rivals[FOR_TONE] = reason
     return rivals
 
 
-def _sample(states: States, size: int) -> tuple[list[Fields], Ints]:
-    """Texts of which none is a near copy of another, and each row's place among them."""
-    chosen = np.sort(np.unique(states.alike, return_index=True)[1])[:size]
+def _error(predictions: Predictions) -> float:
+    """A model that never gives a rare label is seldom wrong, so how often a no outranks a yes (1 - AUC) counts too."""
+    probabilities, labels, error = predictions.probabilities, predictions.labels, float(predictions.wrong.mean())
+    if probabilities.shape[1] > 2 or not len(rare_labels(labels, 2)):
+        return error
+    return max(error, float(misranked(probabilities, labels).sum() / np.bincount(labels).min()))
+
+
+def _distinct(states: States) -> Ints:
+    """States of which none is a near copy of another, in an order that owes nothing to their labels."""
+    return np.sort(np.unique(states.alike, return_index=True)[1])
+
+
+def _rare_states(states: States, labels: Labels) -> Ints:
+    """If every question has two options of which one is rare, some states of each: a sample may have hardly any."""
+    found, distinct = [], _distinct(states)
+    for question, options in zip(labels.questions, labels.options.T, strict=True):
+        labelled = (options >= 0) & (states.of_row >= 0)
+        if len(question.labels) != 2 or not labelled.any() or not len(rare := rare_labels(options[labelled], 2)):
+            return distinct[:0]
+        found.append(np.intersect1d(distinct, states.of_row[options == rare[0]])[: SCARCE_ROWS - 1])
+    return np.concatenate(found)
+
+
+def _sample(states: States, chosen: Ints) -> tuple[list[Fields], Ints]:
+    """The texts of the `chosen` states, and each row's place among them."""
     places = np.full(len(states.texts) + 1, UNREAD)  # the last is that of UNREAD itself
     places[chosen] = np.arange(len(chosen))
     return [states.texts[i] for i in chosen], places[states.of_row]

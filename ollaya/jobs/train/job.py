@@ -121,7 +121,7 @@ def _run(
     labels: Labels,
     options: TrainOptions,
     reporter: Reporter,
-) -> tuple[list[TrainingRun], TrainingRun, int]:
+) -> tuple[list[TrainingRun], TrainingRun, float]:
     """Every run, the one that is kept, and among how many bases luck may have picked it."""
 
     def open_base(name: str) -> Base:
@@ -137,11 +137,12 @@ def _run(
     def run(base: Base) -> TrainingRun:
         return run_training(base, table, labels, states, reporter, translated=FOREIGN <= unread(base) < 0.97)
 
+    compared: float
     if options.base:
         runs = list(map(run, bases))
         kept, compared = max(runs, key=lambda each: each.accuracy), len(runs)
     else:
-        chooser = BaseChooser(open_base, labels, states, reporter)
+        chooser = BaseChooser(open_base, labels, states, options.confidence, reporter)
         runs = [run(chooser.quickest_precision(bases[0]))]
         chosen, compared = chooser.best(bases[0], runs[0], only_small=options.finetune)
         runs += [run(chooser.quickest_precision(chosen))] if chosen is not bases[0] else []

@@ -15,7 +15,7 @@ from ollaya.jobs.states import UNREAD, States
 from ollaya.jobs.summary import option_names
 from ollaya.jobs.train.features import Base
 from ollaya.learning.dataset import Dataset, Examples, Fields, names_of
-from ollaya.learning.groups import Groups, alike_in_meaning
+from ollaya.learning.groups import Groups, alike_in_meaning, alike_in_rare_ngrams
 from ollaya.learning.selection import SHARES, Trial, directions_of, try_features
 from ollaya.learning.thresholds import Evidence
 from ollaya.learning.training import train
@@ -81,9 +81,8 @@ def run_training(
 
     reporter.step("grouping")
     most = max(np.count_nonzero(each.counts) for each in examples)
-    alike = alike_in_meaning(
-        states.alike, directions_of(encoded.features[:count].copy(), SHARES[0]), int(most), translated
-    )
+    alike = alike_in_rare_ngrams(states.alike, list(map("\n".join, states.texts))) if translated else states.alike
+    alike = alike_in_meaning(alike, directions_of(encoded.features[:count].copy(), SHARES[0]), int(most), translated)
     groups = Groups.of(alike, of_row, table.groups())
     dataset = Dataset(texts, encoded.features, encoded.cut, groups, examples)
     return _fit(base, dataset, states.keep, left_out(failures) + refusals, reporter)
