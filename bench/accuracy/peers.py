@@ -1,7 +1,7 @@
-"""What people use in place of `train`, on a suite of tasks: TF-IDF, fastText and SetFit.
+"""What people use in place of `train`, on a suite of tasks: TF-IDF, fastText, SetFit and transformers' Trainer.
 
 Each result is kept as it finishes, so a run can be stopped and taken up again. SetFit takes 2.5 steps for each training
-row, which is hours for the suite on a CPU, so it runs only when it is named. The table shows all that is kept.
+row, which is hours for the suite on a CPU, so it and the Trainer run only when named. The table shows all that is kept.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from bench.accuracy.tasks import few_shot, print_table, read_suite
 from bench.speed.machine import has_bfloat16
 from tests.support.paths import CACHE, ROOT
 
-METHODS = {"tfidf": "TF-IDF and logistic regression", "fasttext": "fastText", "setfit": "SetFit"}
+METHODS = {"tfidf": "TF-IDF and logistic regression", "fasttext": "fastText", "setfit": "SetFit", "trainer": "Trainer"}
 FOLDER = CACHE / "accuracy/peers"
 # The figure that a task is judged by, where accuracy would reward saying no, and scikit-learn's name for it.
 MEASURES = {"flags": ("Balanced", "balanced_accuracy"), "tags": ("F1 of yes", "f1")}
@@ -25,6 +25,10 @@ ACCURACY = "Accuracy", "accuracy"
 # The weights of `embed` and `embed:multilingual`.
 BODY = "sentence-transformers/all-MiniLM-L6-v2"
 BODIES = {"languages": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
+
+
+def title_of(task):
+    return MEASURES.get(task.name, ACCURACY)[0]
 
 
 def kept(task, method):
@@ -42,6 +46,7 @@ def run(task, method):
     }
     command = [ROOT / ".venv-peers/bin/python", "-m", "bench.accuracy.training_peers", method]
     reply = subprocess.check_output(command, input=json.dumps(request).encode(), cwd=ROOT)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     kept(task, method).write_bytes(reply)
 
 
@@ -50,7 +55,7 @@ def figure(task, method):
         return "not measured"
     chosen = np.array(json.loads(kept(task, method).read_bytes())["chosen"])
     peer = SimpleNamespace(answers=lambda *_: (chosen, np.ones_like(chosen, bool)))
-    return measure(peer, task.name, task, task.test)[FIGURES.index(MEASURES.get(task.name, ACCURACY)[0])]
+    return measure(peer, task.name, task, task.test)[FIGURES.index(title_of(task))]
 
 
 def main():
@@ -62,15 +67,11 @@ def main():
     args = parser.parse_args()
     tasks = [*read_suite(args.suite).values(), *([few_shot(args.data)] if args.data else [])]
     tasks = [task for task in tasks if not args.tasks or task.name in args.tasks]
-    FOLDER.mkdir(parents=True, exist_ok=True)
     for method in args.methods:
         for task in sorted(tasks, key=lambda task: len(task.train)):
             if not kept(task, method).exists():
                 run(task, method)
-    rows = (
-        [task.name, MEASURES.get(task.name, ACCURACY)[0], *(figure(task, method) for method in METHODS)]
-        for task in tasks
-    )
+    rows = ([task.name, title_of(task), *(figure(task, method) for method in METHODS)] for task in tasks)
     print_table(("Task", "Measure", *METHODS.values()), rows)
 
 

@@ -68,21 +68,38 @@ def print_table(header, rows):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-class Trainer:
-    """`train` on a store of the benchmarks' own. It is that job's engine too, and reads no text twice."""
+class Uncached:
+    """`train` on a store of the benchmarks' own. It is that job's engine too."""
 
-    def __init__(self):
+    def __init__(self, **settings):
         (CACHE / "accuracy").mkdir(parents=True, exist_ok=True)
-        self.engine = Engine(CACHE / "accuracy/store", precision="int16", device="cpu")
-        self._jobs, self._lock = self.engine._for_jobs(), threading.Lock()
-        self._kept = sqlite3.connect(CACHE / "accuracy/features.db", timeout=600, check_same_thread=False)
-        self._kept.execute("CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, vector, weights, cut)")
+        self.engine = Engine(CACHE / "accuracy/store", **settings)
+        self._jobs = self.engine._for_jobs()
 
     def __getattr__(self, name):
         return getattr(self._jobs, name)
 
     def train(self, name, rows, questions, **options):
         return train(self, rows, name=name, questions=questions, **options).as_json()
+
+    def answers(self, name, states):
+        """The chosen options and whether they are accepted, each [states, questions]."""
+        questions = self.show(name).questions
+        chunks = (states[start : start + 64] for start in range(0, len(states), 64))
+        found = [list(each.answers.values()) for chunk in chunks for each in self.decide(name, chunk, questions)]
+        return np.array([[a.top for a in each] for each in found]), np.array(
+            [[bool(a.accepted) for a in each] for each in found]
+        )
+
+
+class Trainer(Uncached):
+    """The same on the CPU, reading no text twice."""
+
+    def __init__(self):
+        super().__init__(precision="int16", device="cpu")
+        self._lock = threading.Lock()
+        self._kept = sqlite3.connect(CACHE / "accuracy/features.db", timeout=600, check_same_thread=False)
+        self._kept.execute("CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, vector, weights, cut)")
 
     def features(self, base, states, *, overflow=None):
         keys = [f"{base} {overflow} {state}" for state in states]
@@ -106,12 +123,3 @@ class Trainer:
             )
             for vector, weights, cut in map(found.get, keys)
         ]
-
-    def answers(self, name, states):
-        """The chosen options and whether they are accepted, each [states, questions]."""
-        questions = self.show(name).questions
-        chunks = (states[start : start + 64] for start in range(0, len(states), 64))
-        found = [list(each.answers.values()) for chunk in chunks for each in self.decide(name, chunk, questions)]
-        return np.array([[a.top for a in each] for each in found]), np.array(
-            [[a.accepted for a in each] for each in found]
-        )

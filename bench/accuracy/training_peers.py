@@ -85,9 +85,32 @@ def setfit(texts, labels, states, body, bfloat16, **_):
     return model.predict(states, as_numpy=True).reshape(len(states), -1)
 
 
+def trainer(texts, labels, states, body, bfloat16, **_):
+    """transformers' Trainer: three epochs, a peak rate of 1e-4, batches of 32 padded as they come, 256 tokens."""
+    import torch
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
+
+    set_seed(0)
+    torch.set_flush_denormal(True)
+    several, tokenizer = labels.shape[1] > 1, AutoTokenizer.from_pretrained(body)
+    targets = labels.astype(float).tolist() if several else labels[:, 0].tolist()
+    model = AutoModelForSequenceClassification.from_pretrained(
+        body, num_labels=labels.shape[1] if several else max(targets) + 1
+    )
+    known, asked = ([tokenizer(text, truncation=True, max_length=256) for text in each] for each in (texts, states))
+    settings = {"num_train_epochs": 3, "learning_rate": 1e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.1}
+    settings |= {"bf16": bfloat16 or torch.cuda.is_available(), "use_cpu": not torch.cuda.is_available()}
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(folder, save_strategy="no", report_to="none", disable_tqdm=True, **settings)
+        rows = [each | {"labels": target} for each, target in zip(known, targets, strict=True)]
+        (run := Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)).train()
+        logits = run.predict(asked).predictions
+    return (logits > 0).astype(int) if several else logits.argmax(axis=1, keepdims=True)
+
+
 if __name__ == "__main__":
     replies, sys.stdout = sys.stdout, sys.stderr
-    method = {"tfidf": tfidf, "fasttext": fasttext, "setfit": setfit}[sys.argv[1]]
+    method = {"tfidf": tfidf, "fasttext": fasttext, "setfit": setfit, "trainer": trainer}[sys.argv[1]]
     request = json.load(sys.stdin)
     chosen = method(**request | {"labels": np.array(request["labels"])})
     json.dump({"chosen": chosen.tolist(), "cpu_seconds": time.process_time()}, replies)

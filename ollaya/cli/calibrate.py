@@ -27,9 +27,9 @@ def register(subparsers: Subparsers) -> None:
     command.set_defaults(run=calibrate)
 
 
-def add_options(parser: ArgumentParser, max_error: str) -> None:
+def add_options(parser: ArgumentParser, max_error: str, needs_data: bool = True) -> None:
     inner_share = partial(figures.share, margin=1e-9)
-    tables.add_options(parser, "--data")
+    tables.add_options(parser, "--data", needs_data)
     parser.add_argument("--name", metavar="NEW", required=True, help="the name of the new model")
     parser.add_argument(
         "--max-error",
@@ -85,5 +85,5 @@ def _print_report(report: Report) -> None:
 
 
 def print_promise(outcomes: dict[str, Outcome], target: RiskTarget | None) -> None:
-    if target and any(outcome.stored["threshold"] is not None for outcome in outcomes.values()):
+    if target and any(outcome.stored.get("threshold") is not None for outcome in outcomes.values()):
         print(f"Among accepted answers, each threshold promises {target}, on states like these.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ollaya.jobs.protocol import EngineClient
 
 
-def add_options(parser: ArgumentParser, flag: str) -> None:
+def add_options(parser: ArgumentParser, flag: str, required: bool = True) -> None:
     """`flag` names the table. That of `--data` holds labels."""
     several = flag == "--data"
     parser.add_argument(
@@ -21,7 +21,7 @@ def add_options(parser: ArgumentParser, flag: str) -> None:
         metavar="FILE",
         type=files.resolve,
         action="append" if several else "store",
-        required=True,
+        required=required,
         help="a CSV, TSV, JSON, Parquet or xlsx table, or e-mail" + "; repeat it to read several" * several,
     )
     parser.add_argument(

@@ -23,7 +23,7 @@ def register(subparsers: Subparsers) -> None:
         "train",
         help="make a model that has learned from your labelled rows",
         description="Create a model that has learned its questions from labelled rows, in seconds on a CPU. "
-        "A table with a column of texts and a column of labels is enough.",
+        "A table with a column of texts and a column of labels is enough. With no labels, a slow model can teach it.",
     )
     command.add_argument(
         "base",
@@ -31,7 +31,17 @@ def register(subparsers: Subparsers) -> None:
         nargs="*",
         help="an embed or classifier model (default: the one that suits the rows); of several, the best is kept",
     )
-    calibrate.add_options(command, "0.05")
+    calibrate.add_options(command, "0.05", needs_data=False)
+    command.add_argument(
+        "--unlabelled",
+        metavar="FILE",
+        type=files.resolve,
+        action="append",
+        help="a table of states with no labels, for a teacher to answer; repeat it to read several",
+    )
+    command.add_argument(
+        "--teacher", metavar="MODEL", help="the model that answers the rows with no label (default: zeroshot)"
+    )
     command.add_argument(
         "--finetune",
         action="store_true",
@@ -58,17 +68,19 @@ def train(args: Namespace) -> None:
 
 
 def _print_report(report: Report) -> None:
-    for advice in report.advice:
-        key = advice.question.id
-        print(f"{safe(key)}: {report.outcomes[key].summary}")
-        lines = {each.model: each.findings[key].figures for each in report.summaries if key in each.findings}
-        figures.print_figures("CROSS-VALIDATED", lines)
+    advice = {each.question.id: each for each in report.advice}
+    for key, outcome in report.outcomes.items():
+        print(f"{safe(key)}: {safe(outcome.summary)}")
+        if key in advice:
+            lines = {each.model: each.findings[key].figures for each in report.summaries if key in each.findings}
+            figures.print_figures("CROSS-VALIDATED", lines)
         stages = ([each["stage"], f"{each['share']:.0%}", f"{each['ms']:,.2f} ms"] for each in report.stages[key])
         print_table(("ANSWERED BY", "SHARE", "TIME"), stages)
         print()
-        figures.print_labels(report.outcomes[key].figures)
-        _print_advice(advice, report.states)
-    if len(report.summaries) > 1:
+        if key in advice:
+            figures.print_labels(outcome.figures)
+            _print_advice(advice[key], report.states)
+    if len(report.summaries) > 1 and advice:
         rows = (
             [
                 each.model,

@@ -158,9 +158,12 @@ def calibrate(
 
 
 def train(
-    self: object, /, data: Any, *, name: str, progress: Callable[[Any], object] | None = None, **options: Any
+    self: object, /, data: Any = None, *, name: str, progress: Callable[[Any], object] | None = None, **options: Any
 ) -> Job[dict[str, Any]]:
-    """Make the model `name`, which has learned its questions from labelled rows. Otherwise as `evaluate`."""
+    """Make the model `name`, which has learned its questions from labelled rows. Otherwise as `evaluate`.
+
+    With `unlabelled=`, a teacher answers those rows, and `data` may be left out.
+    """
     return Job("train", {"data": data, "name": name, **options}, progress)
 
 

@@ -32,7 +32,9 @@ def check_minimums(
 
 
 def _misses(options: LabelOptions, figures: Mapping[str, Any]) -> Iterator[str]:
-    if options.min_accuracy is not None:
+    if options.min_accuracy is not None and "accuracy" not in figures:
+        yield "has no labelled row, which --min-accuracy needs"
+    elif options.min_accuracy is not None:
         balanced, chance = figures["balanced_accuracy"], figures["chance"]
         if figures["accuracy"] < options.min_accuracy:
             yield f"is right {figures['accuracy']:.2%} of the time, below --min-accuracy {options.min_accuracy:g}"

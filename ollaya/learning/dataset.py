@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,20 +26,31 @@ class Examples:
     states: Ints  # [rows]
     labels: Ints  # [rows]
     names: Ints  # [options]: the state that is each one's name; empty for a noul
-    shares: Singles | None = None  # [rows, options]: what each row teaches, where that is not its label alone
+    shares: Singles | None = None  # [rows, options]: a teacher's probabilities, if the labels are only its top answers
     superset: Examples | None = None  # the rows to learn from, where only these ones may judge the result
+    teacher: Examples | None = None  # what a teacher said of other states, which these labels correct
 
     @classmethod
-    def of(cls, question: Question, state_of_row: Ints, label_of_row: Ints, names: Ints) -> Examples:
+    def of(
+        cls, question: Question, state_of_row: Ints, label_of_row: Ints, names: Ints, shares: Singles | None = None
+    ) -> Examples:
         """A negative state or label leaves its row out. Their order owes nothing to the table's."""
         (rows,) = np.nonzero((state_of_row >= 0) & (label_of_row >= 0))
         rows = rows[np.lexsort((label_of_row[rows], state_of_row[rows]))]
-        return cls(question, rows, state_of_row[rows], label_of_row[rows], names)
+        return cls(
+            question, rows, state_of_row[rows], label_of_row[rows], names, None if shares is None else shares[rows]
+        )
 
     def take(self, rows: Flags) -> Examples:
         """It learns from the same rows, and is judged by these."""
-        return Examples(
-            self.question, self.rows[rows], self.states[rows], self.labels[rows], self.names, None, self.learned
+        shares = None if self.shares is None else self.shares[rows]
+        return replace(
+            self,
+            rows=self.rows[rows],
+            states=self.states[rows],
+            labels=self.labels[rows],
+            shares=shares,
+            superset=self.learned,
         )
 
     @property
@@ -76,10 +87,16 @@ class Examples:
         votes[places[len(of_rows) :], named] += 1
         return states, votes / votes.sum(axis=1, keepdims=True)
 
+    @property
+    def batch_key(self) -> tuple[bytes, ...]:
+        """Equal for questions that learn from the same states, which can share the work."""
+        return tuple(each.to_learn()[0].tobytes() for each in (self, self.teacher) if each)
+
     def shares_of(self, count: int) -> Singles:
         """[states and names, options]: `to_learn` for all `count` of them, with zeros for those that teach nothing."""
-        found, (states, shares) = np.zeros((count, len(self.question.labels)), np.float32), self.to_learn()
-        found[states] = shares
+        found = np.zeros((count, len(self.question.labels)), np.float32)
+        for states, shares in (each.to_learn() for each in (self.teacher, self) if each):
+            found[states] = shares
         return found
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,8 @@ from ollaya.learning import link, tfidf
 from ollaya.learning.dataset import Dataset, Examples
 from ollaya.learning.groups import RECURRING_ROWS
 from ollaya.learning.landmarks import Landmarks
-from ollaya.learning.ridge import Problem, solve_primal
+from ollaya.learning.prior import Prior, solve_from
+from ollaya.learning.ridge import BLOCK, Problem, Solution, solve_primal
 from ollaya.learning.selection import SAMPLE, choose_lexical_share, choose_ridge
 from ollaya.schema.arrays import Ints, Singles
 from ollaya.schema.heads import Head
@@ -54,17 +56,13 @@ class Regression:
 
     def fit(self, examples: Sequence[Examples]) -> dict[str, Fitted]:
         """Of questions that are labelled on the same states."""
-        states, shares = examples[0].to_learn()[0], [each.to_learn()[1] for each in examples]
-        ends = np.cumsum([0, *(each.shape[1] for each in shares)])
+        states, shares, problem = self._problem(examples)
+        ends, (targets, _, copies, _) = np.cumsum([0, *(each.shape[1] for each in shares)]), problem
         columns = [slice(start, end) for start, end in pairwise(ends)]
-        targets = np.hstack([each - 1 / each.shape[1] for each in shares])  # above chance
-        groups, copies = self._groups[states], self._copies[states]
-        ridge = choose_ridge(
-            self._features(states[:SAMPLE]), Problem(targets[:SAMPLE], groups[:SAMPLE], copies[:SAMPLE], 0), ends[1:-1]
-        )
-        problem = Problem(targets, groups, copies, ridge)
-        dense = solve_primal(lambda rows: self._features(states[rows]), problem)
-        lexical = tfidf.solve(self._vectors[states], problem)
+        on_features, on_ngrams = self._priors([each.teacher for each in examples if each.teacher], states)
+        solve_dense = partial(solve_from, on_features, self._dense_solver(states), questions=columns)
+        dense = solve_dense(problem)
+        lexical = solve_from(on_ngrams, partial(tfidf.solve, self._vectors[states]), problem, columns)
 
         heads, blend, taught = [], np.zeros(ends[-1], np.float32), targets.copy()
         for each, own, part in zip(examples, shares, columns, strict=True):
@@ -79,7 +77,7 @@ class Regression:
             for i in np.flatnonzero((copies > 1) & (own.max(axis=1) < 1)):
                 taught[i, part] = (link.scores_for(each.question, fitted, own[i]) - share * second[i]) / (1 - share)
         if (taught != targets).any():
-            dense = solve_primal(lambda rows: self._features(states[rows]), problem._replace(targets=taught))
+            dense = solve_dense(problem._replace(targets=taught))
         held_out = (1 - blend) * dense.held_out + blend * lexical.held_out
         return {
             each.question.id: Fitted(
@@ -90,6 +88,30 @@ class Regression:
             )
             for each, head, part in zip(examples, heads, columns, strict=True)
         }
+
+    def _problem(self, examples: Sequence[Examples]) -> tuple[Ints, list[Singles], Problem]:
+        """Their states, each one's shares of its options there, and the regression for them all."""
+        states, shares = examples[0].to_learn()[0], [each.to_learn()[1] for each in examples]
+        targets = np.hstack([each - 1 / each.shape[1] for each in shares])  # above chance
+        groups, copies = self._groups[states], self._copies[states]
+        sample, ends = (
+            Problem(targets[:SAMPLE], groups[:SAMPLE], copies[:SAMPLE], 0),
+            np.cumsum([each.shape[1] for each in shares]),
+        )
+        ridge = choose_ridge(self._features(states[:SAMPLE]), sample, ends[:-1])
+        return states, shares, Problem(targets, groups, copies, ridge)
+
+    def _priors(self, teachers: Sequence[Examples], states: Ints) -> tuple[Prior | None, Prior | None]:
+        """The two models of a teacher's answers, and their scores for `states`."""
+        if not teachers:
+            return None, None
+        own, _, problem = self._problem(teachers)
+        dense, lexical = self._dense_solver(own)(problem).weights, tfidf.solve(self._vectors[own], problem).weights
+        scores = np.vstack([self._features(part) @ dense for part in np.array_split(states, -(-len(states) // BLOCK))])
+        return Prior(dense, scores), Prior(lexical, self._vectors[states] @ lexical)
+
+    def _dense_solver(self, states: Ints) -> Callable[[Problem], Solution]:
+        return partial(solve_primal, lambda rows: self._features(states[rows]))
 
     def _features(self, states: Ints) -> Singles:
         self._poll()

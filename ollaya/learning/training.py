@@ -54,9 +54,9 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
     )
     regression = Regression(dataset, landmarks, vocabulary, poll)
 
-    by_rows: dict[bytes, list[Examples]] = {}  # questions that are labelled on the same rows share the work
+    by_rows: dict[object, list[Examples]] = {}
     for each in dataset.examples:
-        by_rows.setdefault(each.to_learn()[0].tobytes(), []).append(each)
+        by_rows.setdefault(each.batch_key, []).append(each)
     found = {key: fitted for same in by_rows.values() for key, fitted in regression.fit(same).items()}
     fitted, questions, evidence, exits = [found[each.question.id] for each in dataset.examples], {}, [], []
     for each, own in zip(dataset.examples, fitted, strict=True):

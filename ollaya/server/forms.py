@@ -21,7 +21,8 @@ from ollaya.tables.formats.source import MAX_UPLOAD_ROWS
 from ollaya.tables.formats.uploads import Upload
 
 MAX_FORM_BYTES = 64 << 20
-PATH_OPTIONS = ("data", "report", "review")
+PATH_OPTIONS = ("data", "unlabelled", "report", "review")
+_UNLABELLED = 'put those rows in the table with no label, and name a "teacher" such as "zeroshot"'
 
 # Each option's JSON type. A list holds names, and one name may stand for it.
 TABLE_OPTIONS: dict[str, type] = {
@@ -48,6 +49,7 @@ TRAIN_OPTIONS: dict[str, type] = TABLE_OPTIONS | {
     "overflow": str,
     "keep_text": bool,
     "finetune": bool,
+    "teacher": str,
     "stream": bool,
 }
 
@@ -96,7 +98,7 @@ def _table(issues: Issues, body: Body) -> Any:
     for field in PATH_OPTIONS:
         if body.get(field) is not None:
             msg = 'the server opens no path; send the table as "rows" or as a "file", and the report comes back'
-            issues.add((field,), msg, "value_error")
+            issues.add((field,), _UNLABELLED if field == "unlabelled" else msg, "value_error")
     if isinstance(file := body.get("file"), Upload):
         return file
     if file is not None:

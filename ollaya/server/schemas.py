@@ -127,6 +127,7 @@ _TRAIN_OPTIONS: dict[str, Schema] = _TABLE_OPTIONS | {
     "overflow": {"enum": list(OVERFLOWS)},
     "keep_text": FLAG,
     "finetune": FLAG,
+    "teacher": NAME,
     "stream": FLAG,
 }
 _PARTS: Schema = {"anyOf": [TEXT, _list({"type": "object"})]}

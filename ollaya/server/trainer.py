@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, cast
 
-from ollaya.jobs.protocol import EngineClient, OnProgress
+from ollaya.jobs.protocol import EngineClient, OnProgress, Snapshot
 from ollaya.jobs.train import train
 from ollaya.schema.errors import OllayaError
 from ollaya.server.logs import traceback_of
@@ -23,6 +24,9 @@ class _ServersEngine:
 
     def pull(self, model: str, progress: OnProgress) -> None:
         self._call("pull", model)  # the server reports its lines
+
+    def snapshot(self, model: str) -> AbstractContextManager[Snapshot]:
+        return nullcontext(self._call("snapshot", model))  # the server releases it when the training ends
 
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         with self._lock:

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, ClassVar
 
@@ -58,6 +58,7 @@ class Training:
     def __init__(self, core: EngineCore, data: object, options: Body) -> None:
         self.lines: asyncio.Queue[Body | None] = asyncio.Queue()  # None ends them
         self._blocking = BlockingCore(core, asyncio.get_running_loop())
+        self._snapshots = ExitStack()
         self._stopped, self._stored, self._step, self._sent = False, False, ("", ""), 0.0
         self.task = asyncio.create_task(asyncio.to_thread(self._run, data, options))
         self.task.add_done_callback(self._end)
@@ -74,7 +75,7 @@ class Training:
         self._blocking.cancel()
 
     def _run(self, data: object, options: Body) -> Body:
-        with _child() as child:
+        with self._snapshots, _child() as child:
             child.send((data, options))
             while True:
                 self._check_wanted()
@@ -99,6 +100,9 @@ class Training:
                 self._report(*arguments)
             elif method == "pull":
                 engine.pull(arguments[0], lambda line: self._report({"status": "pulling", "pull": line}))
+            elif method == "snapshot":  # `stop` ends the calls of `engine`, and must not end the release
+                own = LocalEngine(BlockingCore(self._blocking.core, self._blocking.loop))
+                return self._snapshots.enter_context(own.snapshot(*arguments))
             else:
                 result = getattr(engine, method)(*arguments, **keywords)
                 self._stored |= method == "create"

@@ -33,7 +33,7 @@ from ollaya.store.local import Store
 from ollaya.store.model import StoredModel
 from ollaya.store.sources.folder import staged_name, staging
 
-HELD_OUT, MOST_HELD_OUT = 0.2, 2000  # of the groups
+HELD_OUT, MOST_HELD_OUT = 5, 2000  # one group in five, and about so many at most
 LEAST_GROUPS = 200  # with fewer, those that are held out could not show a gain
 MOST_TOKENS = 512  # of a field, that the weights learn from
 
@@ -77,7 +77,7 @@ class Finetuner:
             self._reporter.warn(f"{name} was not fine-tuned: that takes at least {LEAST_GROUPS} different rows")
             return None
         numbers = groups.of_state[groups.representatives()]
-        held_out = np.isin(groups.of_state, numbers[: min(int(HELD_OUT * len(numbers)), MOST_HELD_OUT)])
+        held_out = np.isin(groups.of_state, numbers[:: max(HELD_OUT, len(numbers) // MOST_HELD_OUT)])
         held_out &= ~groups.recurring
         judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
         if not all(rows.any() for rows in judged):

@@ -2,77 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ollaya.jobs import inputs
 from ollaya.jobs.advice import Advice
 from ollaya.jobs.asking import cut_warning
 from ollaya.jobs.names import canonical
-from ollaya.jobs.options import CreateOptions, listed
+from ollaya.jobs.options import listed
 from ollaya.jobs.outcomes import check_escalation, recalls_of
 from ollaya.jobs.progress import Reporter
 from ollaya.jobs.protocol import EngineClient, ModelInfo, OnProgress
-from ollaya.jobs.states import States, check_no_leak
+from ollaya.jobs.states import States
 from ollaya.jobs.storing import check_before_storing, fits_of, store_model
 from ollaya.jobs.train.choosing import DEFAULT_BASE, INT8, MULTILINGUAL, BaseChooser, choose_text, foreign_share
 from ollaya.jobs.train.features import Base
-from ollaya.jobs.train.report import Report, outcome_of, summarise
+from ollaya.jobs.train.options import TrainOptions
+from ollaya.jobs.train.report import Report, agreement_of, outcome_of, summarise
+from ollaya.jobs.train.rows import Rows, add_unlabelled, check_has_rows, read_labelled, with_answers
 from ollaya.jobs.train.runs import TrainingRun, run_training
 from ollaya.jobs.train.sample import on_sample, read_sample
 from ollaya.schema.errors import refused
-from ollaya.schema.extras import require
 from ollaya.tables.cells import quoted
 from ollaya.tables.labels import Labels
-from ollaya.tables.questions import choose_questions
 from ollaya.tables.reader import Table
-from ollaya.tables.review import Doubt, check_review_format, write_review
+from ollaya.tables.review import Doubt, write_review
 
 FOREIGN = 0.2  # the share of states in another language that is worth a warning
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions(CreateOptions):
-    max_error: float | None = 0.05
-    base: str | Sequence[str] | None = None  # none lets the rows choose; of several, the most accurate is kept
-    keep_text: bool = False
-    finetune: bool = False
-    sampled_column: str | None = None  # its yeses alone are measured; all rows are learned from
-    report: str | Path | None = None
-    review: str | Path | None = None
-
-
-def train(engine: EngineClient, data: inputs.Data, *, progress: OnProgress | None = None, **keywords: Any) -> Report:
+def train(
+    engine: EngineClient, data: inputs.Data = None, *, progress: OnProgress | None = None, **keywords: Any
+) -> Report:
     """`keywords` are the fields of `TrainOptions`."""
-    options = TrainOptions(**keywords)
-    if options.finetune:
-        require("finetune", "--finetune", "torch")
+    check_has_rows(data, keywords)
     with ExitStack() as exits:
-        return _train(engine, data, options, Reporter(progress), exits)
+        return _train(engine, data, TrainOptions(**keywords), Reporter(progress), exits)
 
 
 def _train(
     engine: EngineClient, data: inputs.Data, options: TrainOptions, reporter: Reporter, exits: ExitStack
 ) -> Report:
-    table = inputs.open_data(data, options, reporter, group_column=options.group_column)
-    for path in filter(None, (options.report, options.review)):
-        inputs.check_output(path, table)
-    if options.review:
-        check_review_format(Path(options.review))
-    engine.check_may_create()
     names = list(dict.fromkeys(listed(options.base or DEFAULT_BASE)))
-    given = inputs.given_questions(engine, options)
-    own = None if given or table.label_columns else inputs.ensure_model(engine, names[0], reporter).questions
-    questions = choose_questions(table, given, own)
-    labels = inputs.read_labels(table, questions, reporter)
-    sampled = read_sample(table, options.sampled_column, labels) if options.sampled_column else None
+    labelled = None if data is None else read_labelled(engine, data, names[0], options, reporter)
+    rows = add_unlabelled(engine, labelled, options.teacher, options, reporter) if options.teacher else labelled
+    assert rows
+    table, questions, labels, sampled = rows.table, rows.questions, rows.labels, None
+    if labelled and options.sampled_column:
+        sampled = read_sample(labelled.table, options.sampled_column, labelled.labels)
+        sampled = np.pad(sampled, (0, table.size - len(sampled)), constant_values=True)
     recalls = recalls_of(options, labels.questions)
     check_escalation(options, labels.questions)
-    check_no_leak(table, labels, listed(options.known_column))
     described = {name: inputs.ensure_model(engine, name, reporter) for name in names}
     for name, info in described.items():
         _check_nothing_is_forgotten(name, info, labels, options, reporter)
@@ -83,23 +67,30 @@ def _train(
         from ollaya.jobs.train.finetune import Finetuner
 
         finetuner = Finetuner(engine, reporter, exits, names)
+    if options.teacher:
+        rows = with_answers(engine, rows, options.teacher, reporter)
 
-    runs, frozen, compared = _run(engine, described, table, labels, options, reporter)
+    runs, frozen, compared = _run(engine, described, rows, options, reporter)
     kept = frozen
     if options.finetune and (tuned := finetuner.improve(frozen)):
         runs, kept = [*runs, tuned], tuned
     compared *= finetuner.candidates if options.finetune else 1
     target = options.target and options.target.among(compared)
     outcomes = {}
-    for examples, evidence in zip(kept.examples, on_sample(kept, sampled).evidence, strict=True):
+    measured = on_sample(kept, sampled)
+    for examples, evidence in zip(measured.examples, measured.evidence, strict=True):
         key = examples.question.id
-        outcomes[key] = outcome_of(kept, examples.learned, evidence, options.target, target, recalls[key])
+        if examples.shares is None:
+            outcomes[key] = outcome_of(kept, examples.learned, evidence, options.target, target, recalls[key])
+        else:
+            outcomes[key] = agreement_of(examples, evidence, options.teacher or "")
         reporter.warn(*(f"{key}: {text}" for text in outcomes[key].warnings))
-    advice = [Advice.of(*each) for each in zip(frozen.examples, (e.predictions for e in frozen.evidence), strict=True)]
+    advice = [Advice.of(examples, evidence.predictions) for examples, evidence in frozen.labelled]
     summaries = [summarise(on_sample(run, sampled), outcomes if run is kept else {}) for run in runs]
     name = canonical(options.name)
     report = Report.of(name, kept, table, options.target, outcomes, summaries, advice, reporter)
-    _write_files(report, table, labels, options, reporter)
+    if labelled:
+        _write_files(report, labelled.table, labelled.labels, options, reporter)
     check_before_storing(options, outcomes, report)
     store_model(
         engine,
@@ -117,8 +108,7 @@ def _train(
 def _run(
     engine: EngineClient,
     described: dict[str, ModelInfo],
-    table: Table,
-    labels: Labels,
+    rows: Rows,
     options: TrainOptions,
     reporter: Reporter,
 ) -> tuple[list[TrainingRun], TrainingRun, float]:
@@ -129,13 +119,13 @@ def _run(
         described[name] = inputs.ensure_model(engine, name, quiet if name in INT8.values() else reporter)
         return Base(engine, name, options.overflow)
 
-    bases = list(map(open_base, list(described)))
+    bases, table, labels = list(map(open_base, list(described))), rows.table, rows.labels
     states = choose_text(bases[0], table, labels, options.keep_text, reporter)
     reporter.warn(*states.warnings)
     unread = partial(_unread_share, states, described)
 
     def run(base: Base) -> TrainingRun:
-        return run_training(base, table, labels, states, reporter, translated=FOREIGN <= unread(base) < 0.97)
+        return run_training(base, rows, states, reporter, translated=FOREIGN <= unread(base) < 0.97)
 
     compared: float
     if options.base:
@@ -144,7 +134,7 @@ def _run(
     else:
         chooser = BaseChooser(open_base, labels, states, options.confidence, reporter)
         runs = [run(chooser.quickest_precision(bases[0]))]
-        chosen, compared = chooser.best(bases[0], runs[0], only_small=options.finetune)
+        chosen, compared = chooser.best(bases[0], runs[0], only_small=options.finetune or bool(options.teacher))
         runs += [run(chooser.quickest_precision(chosen))] if chosen is not bases[0] else []
         kept = runs[-1]
     if options.base and (foreign := unread(kept.base)) >= FOREIGN:

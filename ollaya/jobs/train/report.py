@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from ollaya.jobs import outcomes
 from ollaya.jobs.advice import FEW_OF_A_LABEL, Advice
@@ -14,6 +18,7 @@ from ollaya.jobs.summary import Summary, finding_of, option_names, percentiles, 
 from ollaya.jobs.train.runs import TrainingRun
 from ollaya.learning.acceptance import choose_rule
 from ollaya.learning.dataset import Examples
+from ollaya.learning.metrics import Predictions
 from ollaya.learning.thresholds import Evidence, RiskTarget, rows_to_test
 from ollaya.tables.cells import fold, quoted
 from ollaya.tables.reader import Table
@@ -65,11 +70,10 @@ class Report(ModelReport):
         )
 
     def as_json(self) -> dict[str, Any]:
+        advice = {each.question.id: each.as_json(self.states) for each in self.advice}
         questions = {
-            each.question.id: self.outcomes[each.question.id].as_json()
-            | each.as_json(self.states)
-            | {"stages": self.stages[each.question.id]}
-            for each in self.advice
+            key: each.as_json() | advice.get(key, {}) | {"stages": self.stages[key]}
+            for key, each in self.outcomes.items()
         }
         bases = [
             {
@@ -94,7 +98,7 @@ def _stages(run: TrainingRun) -> dict[str, list[dict[str, Any]]]:
 
 def summarise(run: TrainingRun, found: Mapping[str, Outcome]) -> Summary:
     findings = {}
-    for examples, evidence in zip(run.examples, run.evidence, strict=True):
+    for examples, evidence in run.labelled:
         key = examples.question.id
         accepted = found[key].accepted if key in found else None
         findings[key] = finding_of(examples.question, examples.rows, evidence.predictions, accepted)
@@ -113,6 +117,8 @@ def outcome_of(
     question, groups = examples.question, run.groups.count(examples.states)
     rule = choose_rule(evidence, tested, min_recall) if tested else None
     summary, warnings = f"learned from {len(examples.rows):,} rows in {groups:,} groups", _warnings(examples, groups)
+    if examples.teacher:
+        summary += f", and from a teacher's answers to {len(examples.teacher.rows):,} more"
     if promised and tested and rule and rule.threshold is None:
         why = _why_no_threshold(evidence, promised, tested)
         warnings.append(why + ". Only the sampled rows count" * (len(evidence.groups) < len(examples.rows)))
@@ -120,6 +126,21 @@ def outcome_of(
         warnings.append(f"{weakness}. {BETTER}")
     # The head has the real temperature.
     return outcomes.outcome_of(question, {"temperature": 1}, summary, evidence, rule, min_recall, warnings)
+
+
+def agreement_of(examples: Examples, evidence: Evidence, teacher: str) -> Outcome:
+    """Of a question with no labels. Its temperature makes it as sure as the teacher is."""
+    predictions, shares = evidence.predictions, examples.shares
+    logits = np.log(np.maximum(predictions.probabilities, 1e-30))
+    best = minimize_scalar(lambda x: -(shares * log_softmax(logits / np.exp(x), axis=1)).sum(), bounds=(-2, 3))
+    temperature, agreement = round(float(np.exp(best.x)), 4), float(1 - predictions.wrong.mean())
+    evidence = replace(evidence, predictions=Predictions(softmax(logits / temperature, axis=1), predictions.labels))
+    summary = (
+        f"learned from {teacher}'s answers to {len(examples.learned.rows):,} rows, and agrees with {agreement:.1%} of "
+        "those that were held out. It takes labelled rows to tell how often it is right, and to promise anything"
+    )
+    outcome = outcomes.outcome_of(examples.question, {"temperature": temperature}, summary, evidence, None, {}, [])
+    return replace(outcome, figures={"n": len(logits), "agreement": agreement})
 
 
 def _warnings(examples: Examples, groups: int) -> list[str]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -14,18 +15,18 @@ from ollaya.jobs.progress import Reporter
 from ollaya.jobs.states import UNREAD, States
 from ollaya.jobs.summary import option_names
 from ollaya.jobs.train.features import Base
+from ollaya.jobs.train.rows import Rows
 from ollaya.learning.dataset import Dataset, Examples, Fields, names_of
 from ollaya.learning.groups import Groups, alike_in_meaning, alike_in_rare_ngrams
 from ollaya.learning.selection import SHARES, Trial, directions_of, try_features
 from ollaya.learning.thresholds import Evidence
 from ollaya.learning.training import train
 from ollaya.models.text.fields import prepare
-from ollaya.schema.arrays import Flags, Ints
+from ollaya.schema.arrays import Flags, Ints, Singles
 from ollaya.schema.heads import Keep
 from ollaya.schema.scorer import Scorer
 from ollaya.tables.cells import quoted, unusable
-from ollaya.tables.labels import Labels
-from ollaya.tables.reader import Table
+from ollaya.tables.labels import UNLABELLED, Labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,11 @@ class TrainingRun:
     def accuracy(self) -> float:
         return 1 - fmean(self.errors)
 
+    @property
+    def labelled(self) -> list[tuple[Examples, Evidence]]:
+        """Of the questions that have labels, and not only a teacher's answers."""
+        return [each for each in zip(self.examples, self.evidence, strict=True) if each[0].shares is None]
+
     def take(self, rows: Sequence[Flags]) -> TrainingRun:
         """The same model, with only these rows of each question to judge it by."""
         examples = [each.take(kept) for each, kept in zip(self.examples, rows, strict=True)]
@@ -57,10 +63,9 @@ class TrainingRun:
         return replace(self, examples=examples, evidence=evidence)
 
 
-def run_training(
-    base: Base, table: Table, labels: Labels, states: States, reporter: Reporter, translated: bool = False
-) -> TrainingRun:
+def run_training(base: Base, rows: Rows, states: States, reporter: Reporter, translated: bool = False) -> TrainingRun:
     """`translated` says that the rows may be translations of each other, in languages that the base does not know."""
+    table, labels = rows.table, rows.labels
     count, names = len(states.texts), [names_of(question) for question in labels.questions]
     texts = [*states.texts, *(prepare(name, "all").fields for each in names for name in each)]
     encoded = base.encode(texts, reporter.rows(base.title, len(texts)))
@@ -71,7 +76,11 @@ def run_training(
     of_row, starts = np.where(failed, UNREAD, states.of_row), np.cumsum([count, *map(len, names)])
     examples, refusals = [], []
     for question, column, start, end in zip(labels.questions, labels.options.T, starts, starts[1:], strict=False):
-        each = Examples.of(question, of_row, column, np.arange(start, end))
+        own = partial(Examples.of, question, of_row, names=np.arange(start, end))
+        if (shares := rows.taught.get(question.id)) is None:
+            each = own(column)
+        else:
+            each = _with_teacher(own, column, shares, states.alike)
         if reason := _why_unteachable(each):
             refusals.append(f"{quoted([question.id])} cannot be learned: {reason}")
         else:
@@ -122,6 +131,18 @@ def run_trial(base: Base, labels: Labels, texts: list[Fields], of_row: Ints, rep
     return try_features(texts, encoded.features, examples)
 
 
+def _with_teacher(of: Callable[..., Examples], column: Ints, shares: Singles, alike: Ints) -> Examples:
+    """Labels that cannot be learned alone, such as a few yeses, count as more of the teacher's answers."""
+    taught = np.asarray(shares.any(axis=1))
+    labelled = of(np.where(taught, UNLABELLED, column))
+    if _why_unteachable(labelled):
+        return of(column, shares=np.where(taught[:, None], shares, np.eye(shares.shape[1], dtype=np.float32)[column]))
+    teacher = of(np.where(taught, column, UNLABELLED), shares=shares)
+    # Its answer to a near copy of a labelled row would help that row more than it helps a new state.
+    teacher = replace(teacher.take(~np.isin(alike[teacher.states], alike[labelled.states])), superset=None)
+    return replace(labelled, teacher=teacher if len(teacher.rows) else None)
+
+
 def _early_ms(scorer: Scorer, texts: Sequence[Fields]) -> float:
     start = time.perf_counter()
     count = len([scorer.read(fields) for fields in texts[:100]])
@@ -134,6 +155,8 @@ def _why_unteachable(examples: Examples) -> str | None:
         return "no row with a label for it could be read"
     if len(found) == 1:
         only = quoted([option_names(examples.question)[found[0]]])
+        if examples.shares is not None:
+            return f"the teacher gives every row the label {only}. Add other rows, reword it, or name another --teacher"
         return f"every row has the label {only}, so there is nothing to tell apart. Add rows with the other labels"
     if examples.states[0] == examples.states[-1]:
         return "its rows repeat the same state with different labels. Add rows with other states"
