@@ -45,7 +45,7 @@ void ol_heads_rbf(float *y, size_t count, float gamma) {
     for (size_t j = 0; j < count; j++) y[j] = expf(gamma * (y[j] - 1));
 }
 
-void ol_heads_scores(double *y, const float *w, const float *x, size_t rows, size_t count) {
+INLINE void scores(double *y, const float *w, const float *x, size_t rows, size_t count) {
     for (size_t row = 0; row < rows; row++, w += count) {
         float lanes[LANES] = {0}; /* the compiler may not reorder one sum, but it can run these side by side */
         size_t j = 0;
@@ -55,6 +55,20 @@ void ol_heads_scores(double *y, const float *w, const float *x, size_t rows, siz
         y[row] = 0;
         for (size_t lane = 0; lane < LANES; lane++) y[row] += lanes[lane];
     }
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void scores_avx2(double *y, const float *w, const float *x, size_t rows, size_t count) {
+    scores(y, w, x, rows, count);
+}
+#endif
+
+void ol_heads_scores(double *y, const float *w, const float *x, size_t rows, size_t count) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) scores_avx2(y, w, x, rows, count);
+    else
+#endif
+        scores(y, w, x, rows, count);
 }
 
 /* PERF: the rows lie scattered over megabytes. Four at a time overlap their loads, and are still added in order. */

@@ -1,7 +1,10 @@
 # distutils: sources = csrc/heads.c
 # distutils: depends = csrc/heads.h
 # cython: boundscheck=True, wraparound=False, show_performance_hints=False
-"""The arithmetic of trained heads. It uses no BLAS, whose sums depend on the threads and on the batch."""
+"""The arithmetic of trained heads. It uses no BLAS, whose sums depend on the threads and on the batch.
+
+PERF: it keeps the GIL. A call takes microseconds, and getting the GIL back from a busy event loop takes longer.
+"""
 
 import numpy as np
 
@@ -27,9 +30,8 @@ def to_directions(float[:, ::1] features not None, const float[::1] centre not N
     if centre.shape[0] != features.shape[1] or centre.shape[0] % parts:
         raise ValueError("the features and the centre must have the same parts")
     cdef size_t width = centre.shape[0] // parts
-    with nogil:
-        for row in range(<size_t> features.shape[0]):
-            ol_heads_direction(&features[row, 0], &features[row, 0], &centre[0], &lengths[0], parts, width)
+    for row in range(<size_t> features.shape[0]):
+        ol_heads_direction(&features[row, 0], &features[row, 0], &centre[0], &lengths[0], parts, width)
 
 
 def products(const float[::1] x not None, const int8_t[:, ::1] codes not None, const float[::1] scales not None):
@@ -40,8 +42,7 @@ def products(const float[::1] x not None, const int8_t[:, ::1] codes not None, c
     cdef float[::1] y = result
     cdef int16_t[::1] scratch = np.empty(width, np.int16)
     if count and width:
-        with nogil:
-            ol_heads_products(&y[0], &x[0], &scratch[0], &codes[0, 0], &scales[0], count, width)
+        ol_heads_products(&y[0], &x[0], &scratch[0], &codes[0, 0], &scales[0], count, width)
     return result
 
 
@@ -56,8 +57,7 @@ def scores(const float[:, ::1] weights not None, const float[::1] x not None):
     result = np.zeros(weights.shape[0])
     cdef double[::1] y = result
     if y.shape[0] and x.shape[0]:
-        with nogil:
-            ol_heads_scores(&y[0], &weights[0, 0], &x[0], y.shape[0], x.shape[0])
+        ol_heads_scores(&y[0], &weights[0, 0], &x[0], y.shape[0], x.shape[0])
     return result
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ollaya.learning.acceptance import FEW_OPTIONS, rare_labels
-from ollaya.learning.dataset import Fields
+from ollaya.learning.dataset import Examples, Fields
 from ollaya.learning.metrics import Predictions
 from ollaya.schema.arrays import Flags, Floats
 from ollaya.schema.heads import Typical
@@ -30,6 +30,11 @@ def typical_states(texts: Sequence[Fields], known: Floats, options: int) -> tupl
     too_unknown = TOO_UNKNOWN_OF_MANY if options >= MANY_OPTIONS else TOO_UNKNOWN
     limits = Typical(max(float(np.quantile(known, too_unknown)), 1e-6), shortest, longest)
     return limits, (known >= limits.min_known) & (lengths >= shortest) & (lengths <= longest)
+
+
+def wants_logistic(examples: Examples) -> bool:
+    """Among many options, least squares is right less often than logistic regression, and sure of far fewer states."""
+    return len(examples.question.labels) > FEW_OPTIONS and len(examples.labels) >= LEAST_ROWS
 
 
 def exit_threshold(early: Predictions, late: Predictions, typical: Flags) -> float | None:

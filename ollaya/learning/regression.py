@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ollaya.learning import link, tfidf
+from ollaya.learning import link, logistic, tfidf
 from ollaya.learning.dataset import Dataset, Examples
 from ollaya.learning.groups import RECURRING_ROWS
 from ollaya.learning.landmarks import Landmarks
@@ -88,6 +88,13 @@ class Regression:
             )
             for each, head, part in zip(examples, heads, columns, strict=True)
         }
+
+    def fit_logistic(self, examples: Examples) -> Solution:
+        """On the n-grams alone. Its held-out logits are those of the question's rows."""
+        self._poll()
+        states, shares = examples.to_learn()
+        weights, held_out = logistic.solve(self._vectors[states], shares, self._groups[states], self._copies[states])
+        return Solution(weights, held_out[np.searchsorted(states, examples.states)])
 
     def _problem(self, examples: Sequence[Examples]) -> tuple[Ints, list[Singles], Problem]:
         """Their states, each one's shares of its options there, and the regression for them all."""

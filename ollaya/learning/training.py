@@ -9,11 +9,12 @@ import numpy as np
 
 from ollaya.learning import link, tfidf
 from ollaya.learning.dataset import Dataset, Examples
-from ollaya.learning.early_exit import exit_threshold, typical_states
+from ollaya.learning.early_exit import exit_threshold, typical_states, wants_logistic
 from ollaya.learning.landmarks import CLUSTER, COMPONENTS, Landmarks
 from ollaya.learning.metrics import Predictions
 from ollaya.learning.novelty import Detector, fit_detector
 from ollaya.learning.regression import LINEAR, Fitted, Regression
+from ollaya.learning.ridge import Solution
 from ollaya.learning.selection import SAMPLE, choose_shares, directions_of
 from ollaya.learning.thresholds import Evidence
 from ollaya.schema.arrays import Flags
@@ -59,8 +60,13 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
         by_rows.setdefault(each.batch_key, []).append(each)
     found = {key: fitted for same in by_rows.values() for key, fitted in regression.fit(same).items()}
     fitted, questions, evidence, exits = [found[each.question.id] for each in dataset.examples], {}, [], []
+    early_weights, logistic, has_room = [], False, 2 * len(vocabulary.keys) < most_ngrams
     for each, own in zip(dataset.examples, fitted, strict=True):
-        questions[each.question.id], held_out, share = _stages(dataset, each, own, detector, are_typical)
+        apart = has_room and wants_logistic(each)
+        first = regression.fit_logistic(each) if apart else Solution(own.lexical, own.lexical_held_out)
+        questions[each.question.id], held_out, share = _stages(dataset, each, own, first, detector, are_typical)
+        logistic |= apart and share > 0
+        early_weights.append(first.weights)
         evidence.append(held_out)
         exits.append(share)
 
@@ -74,6 +80,7 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
         "vocabulary": vocabulary.keys,
         "idf": vocabulary.idf,
         "ngram_weights": np.hstack([each.lexical if lexical else each.lexical[:0] for each in fitted]),
+        "early_weights": np.hstack([each if logistic else each[:0] for each in early_weights]),
         "novelty_centre": detector.centre,
     }
     arrays |= landmarks.points.named("landmark") | landmarks.components.named("component")
@@ -91,20 +98,21 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
         keep=keep,
         novelty=detector.limits,
         typical=typical,
+        logistic=logistic,
     )
     return Trained(Scorer(heads, arrays | detector.axes.named("novelty")), evidence, exits)
 
 
 def _stages(
-    dataset: Dataset, examples: Examples, fitted: Fitted, detector: Detector, typical: Flags
+    dataset: Dataset, examples: Examples, fitted: Fitted, ngrams: Solution, detector: Detector, typical: Flags
 ) -> tuple[Head, Evidence, float]:
     """A question's finished head, the held-out answers of its two stages as one model, and the share that exits."""
     question, states, labels = examples.question, examples.states, examples.labels
     head, familiar = detector.outlier_rule(fitted.head, states, fitted.held_out)
     late = Predictions(link.probabilities(question, head.link, fitted.held_out), labels)
-    first = link.fit_link(question, fitted.lexical_held_out, labels)
+    first = link.fit_link(question, ngrams.held_out, labels)
     early, exits = (
-        Predictions(link.probabilities(question, first, fitted.lexical_held_out), labels),
+        Predictions(link.probabilities(question, first, ngrams.held_out), labels),
         np.zeros_like(familiar),
     )
     if threshold := exit_threshold(early, late, typical[states]):

@@ -96,6 +96,7 @@ class Heads(NamedTuple):
     keep: Keep | None = None
     novelty: Novelty | None = None
     typical: Typical | None = None
+    logistic: bool = False  # whether the first stage has weights of its own for the n-grams
 
     @classmethod
     def parse(cls, raw: Mapping[str, Any]) -> Heads:
@@ -130,6 +131,7 @@ class Heads(NamedTuple):
             "novelty_scales": ("<f4", (axes,)),
             "idf": ("<f4", (self.vocabulary,)),
             "ngram_weights": ("<f4", ((self.vocabulary + 1) * self.lexical, options)),  # the last row is a constant
+            "early_weights": ("<f4", ((self.vocabulary + 1) * self.logistic, options)),
             "vocabulary": ("<u4", (self.vocabulary,)),
             "landmark_codes": ("<i1", (self.landmarks, self.components if new else width)),
             "component_codes": ("<i1", (self.components, width)),

@@ -1,8 +1,8 @@
 """From a state's features and text to the logits of the questions that a model has learned.
 
 An option's score is the sum of three linear terms: in the features, in their RBF kernel with some landmarks, and in the
-TF-IDF of the text's n-grams. All the heads of a model share the landmarks and the vocabulary. The last term needs no
-encoder, and where it is sure it answers alone.
+TF-IDF of the text's n-grams. All the heads of a model share the landmarks and the vocabulary. The n-grams need no
+encoder, and where they are sure they answer alone.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ GAMMA = 2.0  # the kernel of two unit vectors is exp(GAMMA * (cosine - 1))
 _LARGEST = 1e6  # no sum of such numbers overflows
 _LETTER = re.compile(r"[^\W\d_]")
 _HALF = np.full(2, 8**-0.5)
+
+Sparse = tuple[NDArray[np.int32], Singles]  # positions and values
 
 
 def lengths_of(shares: Sequence[float]) -> Floats:
@@ -72,7 +74,8 @@ class Quantized(NamedTuple):
 class Lexical(NamedTuple):
     """What the n-grams say of a state."""
 
-    scores: Floats  # [each option of each head]
+    scores: Floats  # the first stage's, for each option of each head
+    vectors: Sequence[Sparse]  # each field's TF-IDF
     known: float  # the share of them that the vocabulary has
     length: int  # characters
 
@@ -81,6 +84,19 @@ class Scored(NamedTuple):
     scores: Floats  # [each option of each head]
     distance: float = 0.0  # from the training rows
     known: float = 1.0  # the share of its n-grams that the vocabulary has
+
+
+class _Linear:
+    """A linear model of the n-grams. The last row of its weights is a constant, and with no rows it gives zeros."""
+
+    def __init__(self, weights: Singles) -> None:
+        self._weights, self._constant = weights, weights[-1:].sum(axis=0, dtype=np.float64)
+
+    def scores(self, vectors: Sequence[Sparse]) -> Floats:
+        scores: Floats = self._constant.copy()
+        for places, values in vectors if len(self._weights) else ():
+            native.add_rows(scores, self._weights, places, values, len(vectors) ** -0.5)
+        return scores
 
 
 class Scorer:
@@ -95,23 +111,21 @@ class Scorer:
             for name in ("landmark", "component", "novelty")
         )
         self._lengths = lengths_of(heads.shares)
-        self._constant = self.arrays["ngram_weights"][-1:].sum(axis=0, dtype=np.float64)
+        self._blended = _Linear(self.arrays["ngram_weights"])
+        self._early = _Linear(self.arrays["early_weights"]) if heads.logistic else self._blended
         self._blends = np.array([head.blend for head in heads.questions.values() for _ in head.labels])
         starts = accumulate((len(head.labels) for head in heads.questions.values()), initial=0)
         self._starts = dict(zip(heads.questions, starts, strict=False))
 
     def read(self, texts: Sequence[str]) -> Lexical:
         """`texts` are a state's prepared fields."""
-        vocabulary, idf, weights = self.arrays["vocabulary"], self.arrays["idf"], self.arrays["ngram_weights"]
-        scores, known, found = self._constant.copy(), 0, 0
+        vectors, known, found = [], 0, 0
         for keys in map(ngrams.keys, texts):
-            places, values = ngrams.tfidf(keys, vocabulary, idf)
-            known, found = known + len(places), found + len(keys)
-            if self.heads.lexical:
-                native.add_rows(scores, weights, places, values, len(texts) ** -0.5)
+            vectors.append(vector := ngrams.tfidf(keys, self.arrays["vocabulary"], self.arrays["idf"]))
+            known, found = known + len(vector[0]), found + len(keys)
         if self.heads.novelty and self.heads.novelty.letters and not has_letters(texts):
             known = 0
-        return Lexical(scores, known / max(found, 1), sum(map(len, texts)))
+        return Lexical(self._early.scores(vectors), vectors, known / max(found, 1), sum(map(len, texts)))
 
     def early_logits(self, lexical: Lexical, question: Question) -> Singles | None:
         """None unless the n-grams alone are sure of it."""
@@ -132,7 +146,8 @@ class Scorer:
             return Scored(self._kernel_scores(directions[0]))
         lexical = lexical or self.read(())
         scores = self._kernel_scores(native.products(directions[0], *self._components))
-        scores += native.scores(arrays["linear"], directions[0]) + arrays["intercepts"] + self._blends * lexical.scores
+        blended = self._blends * self._blended.scores(lexical.vectors)
+        scores += native.scores(arrays["linear"], directions[0]) + arrays["intercepts"] + blended
         return Scored(scores, self._distance(features), lexical.known)
 
     def logits(self, scored: Scored, question: Question) -> Singles:

@@ -70,7 +70,7 @@ HEADS = record(
     shares={"type": "array", "items": _POSITIVE, "minItems": 2, "maxItems": heads.PARTS},
     questions={"type": "object", "minProperties": 1, "maxProperties": MAX_QUESTIONS, "additionalProperties": _HEAD},
     **dict.fromkeys(("landmarks", "vocabulary"), COUNT),
-    **{key: {"type": "boolean"} for key in ("pooled", "lexical")},
+    **{key: {"type": "boolean"} for key in ("pooled", "lexical", "logistic")},
     components=COUNT | {"maximum": WIDEST},
     typical=record(*heads.Typical._fields, **dict.fromkeys(heads.Typical._fields, _NUMBER)) | optional("object"),
     keep={"enum": [*get_args(heads.Keep), None]},

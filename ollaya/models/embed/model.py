@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -17,8 +17,7 @@ from cachetools.keys import hashkey
 from ollaya.backends.onnx.rows import Feeds
 from ollaya.backends.onnx.weights import Floats
 from ollaya.models.embed.pooling import Pooling, dots, network
-from ollaya.models.protocol import Inputs, Output, Request, Row, Rows, Scores, compact
-from ollaya.models.shared.encoder import make_inputs
+from ollaya.models.protocol import ID_BYTES, Inputs, Output, Request, Row, Rows, Scores, compact
 from ollaya.models.shared.single import SingleText
 from ollaya.schema.compute import Compute
 from ollaya.schema.errors import check_request_tokens, refused
@@ -88,10 +87,12 @@ class Embed(SingleText):
             return Scores([SCALE * dots(options.matrix, vector) for options in asked if options.matrix is not None])
 
         # The states of a batch share the options' work, and no figure or limit may tell what the cache holds.
-        inputs = make_inputs(state, [row := self._row(state)], postprocess)
-        return replace(
-            inputs,
-            input_tokens=inputs.input_tokens + option_tokens,
+        row, state_tokens = self._row(state), len(state) // ID_BYTES
+        return Inputs(
+            input_tokens=row.tokens + option_tokens,
+            evaluated_tokens=row.tokens,
+            state_tokens=state_tokens,
+            state_truncated=row.stop - row.start < state_tokens,
             work=Rows([row, *(row for options in new for row in options.rows)], postprocess),
             collapsed=[
                 question.id for question, options in zip(request.questions, asked, strict=True) if options.collapsed
