@@ -71,7 +71,7 @@ def prepare(client, task):
         client.pull("embed")
     client.create("embed:int8", "embed", parameters={"precision": "int8"})
     if task.model not in have:
-        client.train([{"text": text, "intent": label} for text, label in task.train], name=task.model, base="embed")
+        client.train([{"text": text, "intent": label} for text, label in task.train], name=task.model)
     asked = {"questions": {"intent": {"type": "choice", "criteria": task.labels}}}
     return {
         TRAINED: {"model": task.model},
