@@ -99,11 +99,6 @@ def _with_ceilings(rule: Rule, evidence: Evidence, recalls: Mapping[int, float],
 
 
 def _certified_ceiling(lowest: Floats, misses: RiskTarget) -> float | None:
-    """An order statistic of the label's own probabilities, as in Neyman-Pearson classification (Tong et al., 2018).
-
-    Few rows have none with just the confidence that is asked for, so it lies between two (Beran and Hall, 1993).
-    """
-    p_values = [misses.p_value(count, len(lowest)) for count in range(len(lowest))]
-    if not p_values or p_values[0] > 1 - misses.confidence:
-        return None
-    return 0.999 * float(np.exp(np.interp(1 - misses.confidence, p_values, np.log(np.sort(lowest) + 1e-300))))
+    """An order statistic of the label's own probabilities, as in Neyman-Pearson classification (Tong et al., 2018)."""
+    allowed = sum(misses.p_value(count, len(lowest)) <= 1 - misses.confidence for count in range(len(lowest)))
+    return 0.999 * float(np.sort(lowest)[allowed - 1]) if allowed else None

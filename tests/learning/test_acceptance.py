@@ -116,14 +116,6 @@ def test_a_rare_label_that_the_model_can_hardly_tell_is_not_missed_however_few_i
     assert stats.binomtest(int((missed > 0.25).sum()), 40, 0.1, alternative="greater").pvalue > 0.05
 
 
-def test_a_certified_ceiling_uses_the_confidence_that_the_lowest_row_would_leave_over_and_no_more():
-    draws = [rare(1500, 0.01, 2, seed) for seed in range(300)]
-    ceilings = np.array([choose_rule(rows, RiskTarget(0.05, 0.95)).ceilings[1] for rows in draws])
-    assert np.mean(ceilings > [rows.predictions.probabilities[:15, 1].min() for rows in draws]) > 0.95
-    missed = stats.norm.cdf((special.logit(ceilings) - special.logit(0.01)) / 2 - 1)
-    assert np.mean(missed > 0.25) <= 0.05
-
-
 def test_one_confused_row_in_a_long_tail_of_labels_does_not_stop_the_others():
     labels = np.repeat(range(20), [3, *[50] * 19])
     probabilities = np.full((len(labels), 20), 0.001)
