@@ -24,6 +24,7 @@ from ollaya.schema.results import Answer
 from ollaya.schema.scorer import Scorer
 
 MAX_ERROR = 0.05
+MOST_MISSED, LEAST_KEPT = 0.25, 0.8
 POOL, TESTED = 1600, 500
 
 
@@ -60,12 +61,16 @@ def pooled_groups(trainer, task, base):
     return [[rows[i] for i in np.flatnonzero(numbers == number)] for number in np.unique(numbers)]
 
 
+def split(groups, rows, rng):
+    """About so many rows to train on, but at most 60% of them, and the others."""
+    groups, size = rng.sample(groups, len(groups)), min(rows, int(0.6 * sum(map(len, groups))))
+    end = int(np.searchsorted(np.cumsum([len(group) for group in groups]), size))
+    return ([row for group in part for row in group] for part in (groups[:end], groups[end:]))
+
+
 def draw(trainer, task, base, groups, copied, rows, seed):
     """For each question: whether it has a threshold, whether it broke the promise, and its figures."""
-    groups = (rng := Random(seed)).sample(groups, len(groups))
-    size = min(rows // (4 if copied else 1), int(0.6 * sum(map(len, groups))))
-    split = int(np.searchsorted(np.cumsum([len(group) for group in groups]), size))
-    train, test = ([row for group in part for row in group] for part in (groups[:split], groups[split:]))
+    train, test = split(groups, rows // (4 if copied else 1), rng := Random(seed))
     if copied:  # a test row is any one of its copies, so that both sets have the same mix of forms
         train = [copy for row in train for copy in near_copies([row], Random(row["text"]))]
         test = [rng.choice(near_copies([row], Random(row["text"]))) for row in test[:TESTED]]
@@ -85,16 +90,36 @@ def draw(trainer, task, base, groups, copied, rows, seed):
     ]
 
 
+def draw_rare(trainer, task, base, groups, rows, seed):
+    """One yes in a hundred, or three. The shares of yes accepted as no and of no accepted, and the bounds met."""
+    (key,), (train, test) = task.questions, split(groups, rows, Random(seed))
+    yes, no = ([row for row in train if row[key] == label] for label in ("true", "false"))
+    trainer.train("drawn", no + Random(seed).sample(yes, max(round(len(no) / 99), 3)), task.questions, base=base)
+    (chosen, accepted), true = trainer.answers("drawn", [r["text"] for r in test[:TESTED]]), task.options(test[:TESTED])
+    missed, kept = (accepted * (chosen == 0))[true == 1].mean(), accepted[true == 0].mean()
+    return missed, kept, missed <= MOST_MISSED, missed <= MOST_MISSED and kept >= LEAST_KEPT
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", type=Path, help="a folder of tasks")
     parser.add_argument("--tasks", nargs="+", default=())
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--rows", type=int, default=800, help="to train on, copies included")
+    parser.add_argument("--rare", action="store_true", help="draw the yes/no tasks with one yes in a hundred")
     args, trainer = parser.parse_args(), Unstored()
+    suite = read_suite(args.suite, args.tasks)
+
+    def rare_lines():
+        for name, task in suite.items():
+            if [question["type"] for question in task.questions.values()] == ["noul"]:
+                base = "embed:multilingual" if name == "injection" else "embed"
+                groups = pooled_groups(trainer, task, base)
+                found = [draw_rare(trainer, task, base, groups, args.rows, seed) for seed in range(args.draws)]
+                yield [name, *np.mean(found, axis=0).tolist()]
 
     def lines():
-        for name, task in read_suite(args.suite, args.tasks).items():
+        for name, task in suite.items():
             base = "embed:multilingual" if name == "languages" else "embed"
             groups = pooled_groups(trainer, task, base)
             for copied in (False, True):
@@ -105,7 +130,10 @@ def main():
                     *np.vstack(found).astype(float).mean(axis=0).tolist(),
                 ]
 
-    print_table(("Task", "Rows", "With a threshold", "Promise broken", "Reported", "Tested", "Accepted"), lines())
+    if args.rare:
+        print_table(("Task", "Yes accepted as no", "The rest accepted", "First bound met", "Both met"), rare_lines())
+    else:
+        print_table(("Task", "Rows", "With a threshold", "Promise broken", "Reported", "Tested", "Accepted"), lines())
 
 
 if __name__ == "__main__":

@@ -29,9 +29,7 @@ def train(server, rows, questions):
     path = server.home / "drift.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
-    done = execute(
-        server.env, "train", "--data", path, "--questions", questions, "--name", "watched", "--max-error", 0.05
-    )
+    done = execute(server.env, "train", "embed", "--data", path, "--questions", questions, "--name", "watched")
     assert done.code == 0, done.err
     [fit] = server.store.resolve("watched").layers.fits
     return fit

@@ -4,6 +4,7 @@ python -m bench promise [--draws 1000]
 
 Each model is a population of states whose true label probabilities are known, so the true error of a threshold is
 exact. A draw samples labelled rows from it, calibrates on them, and checks the result against the whole population.
+That takes about 25 ms, so each row of the table takes half a minute of one core.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from itertools import product
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from ollaya.learning.calibration import calibrate
 from ollaya.learning.metrics import Predictions
@@ -75,9 +77,10 @@ def main():
     parser.add_argument("--processes", type=int)
     args = parser.parse_args()
     cases = list(product(MODELS, ROWS))
-    print(f"{args.draws} draws each, promising {PROMISE}\n")
+    print(f"{args.draws} draws each, promising {PROMISE}\n", flush=True)
     print("| Model | Rows | Promise broken | Median coverage | Draws with 40% coverage |\n|---|---|---|---|---|")
-    with ProcessPoolExecutor(args.processes) as pool:
+    # BLAS threads in each process would spin on the cores that the others need.
+    with ProcessPoolExecutor(args.processes, initializer=threadpool_limits, initargs=[1]) as pool:
         results = pool.map(partial(simulate, draws=args.draws), *zip(*cases, strict=True))
         for (model, rows), (broken, coverage) in zip(cases, results, strict=True):
             figures = f"{broken.mean():.1%} | {np.median(coverage):.0%} | {(coverage >= 0.4).mean():.1%}"
