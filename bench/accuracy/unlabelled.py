@@ -13,6 +13,7 @@ import numpy as np
 
 from bench.accuracy.suite import measure
 from bench.accuracy.tasks import Trainer, print_table, read_suite
+from ollaya.jobs.inputs import ensure_model
 from ollaya.jobs.progress import Reporter
 from ollaya.jobs.train.teacher import ask_teacher
 from ollaya.tables.reader import open_table
@@ -65,10 +66,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a folder of tasks")
     parser.add_argument("--tasks", nargs="+", default=())
-    parser.add_argument("--teacher", default="zeroshot")
+    parser.add_argument("--teacher", default="zeroshot", help="zeroshot:int8 takes less time")
     args, trainer, found = parser.parse_args(), Trainer(), []
-    for name in (args.teacher, *["zeroshot:multilingual"] * (args.teacher == "zeroshot")):
-        trainer.engine.pull(name)
+    for name in ("zeroshot", "zeroshot:multilingual"):
+        ensure_model(trainer, name, Reporter())
+    trainer.engine.create("zeroshot:int8", "zeroshot", parameters={"precision": "int8"})
 
     def line(title, figures, times):
         return [title, *(f"{one:.1%}, {other:.1%}" for one, other in figures), *(f"{each:.2f}" for each in times)]
