@@ -19,7 +19,7 @@ EPOCHS, LEAST_STEPS, MOST_EPOCHS = 3, 200, 8
 BATCH = 32
 PEAK_RATE, TOP_RATE, WARMUP = 1e-4, 1e-3, 0.1  # of the encoder, and of the linear layer
 DROPOUT = 0.1
-CHECKS = 3  # of the held-out loss, at even steps
+CHECKS, WORSE = 3, 1.03  # of the held-out loss, at even steps; and how many times the one before it may be
 BATCH_TOKENS = 4096  # with padding. A larger batch is run in parts, so that memory does not grow with the texts
 PROBE_STATES = 3000
 _SCALES = np.geomspace(0.2, 5, 15)
@@ -47,8 +47,8 @@ class Task:
         return self.epochs * len(self.learned)
 
 
-def finetune(graph: TorchGraph, task: Task, advance: Callable[[int], object]) -> None:
-    """Train `graph` in place, and leave it as it was at the check with the lowest held-out loss."""
+def finetune(graph: TorchGraph, task: Task, advance: Callable[[int], object]) -> bool:
+    """Train `graph` in place. If the held-out loss rises it goes back to the check before, and the result is true."""
     network, rng = _Network(graph, task, lambda: advance(0)), np.random.default_rng(0)
     states, held_out = task.learned, np.flatnonzero(task.held_out)
     epochs = (np.array_split(rng.permutation(states), math.ceil(len(states) / BATCH)) for _ in range(task.epochs))
@@ -56,7 +56,7 @@ def finetune(graph: TorchGraph, task: Task, advance: Callable[[int], object]) ->
     encoder, top = list(graph.trainable.values()), network.fit_top(states[:PROBE_STATES])
     optimizer = torch.optim.AdamW(encoder, PEAK_RATE, fused=True)
     optimizer.add_param_group({"params": top, "lr": TOP_RATE})
-    steps, lowest, best = len(batches), math.inf, None
+    steps, last_loss, last_values = len(batches), math.inf, [each.detach().clone() for each in encoder]
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (WARMUP * steps), (steps - step) / ((1 - WARMUP) * steps), 1)
     )
@@ -68,11 +68,12 @@ def finetune(graph: TorchGraph, task: Task, advance: Callable[[int], object]) ->
             schedule.step()
             optimizer.zero_grad()
             advance(len(batches[step]))
-        if not (loss := network.held_out_loss(held_out)) < lowest:
-            break
-        lowest, best = loss, [each.detach().clone() for each in encoder]
-    for each, values in zip(encoder, best or (), strict=False):
-        each.data = values
+        if not (loss := network.held_out_loss(held_out)) <= WORSE * last_loss:  # or it is not a number
+            for each, values in zip(encoder, last_values, strict=True):
+                each.data = values
+            return True
+        last_loss, last_values = loss, [each.detach().clone() for each in encoder]
+    return False
 
 
 class _Network:

@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+import subprocess
 import sys
 from random import Random
 
@@ -16,6 +17,7 @@ from ollaya.store.sources.folder import add_model
 from tests.support import berts, checkpoints
 from tests.support.cli import execute
 from tests.support.engines import example_rows
+from tests.support.paths import ROOT
 from tests.support.server import Server
 from tests.support.tables import save
 
@@ -92,6 +94,24 @@ def test_its_promise_rests_on_rows_that_the_weights_never_saw(embed_engine, tune
     assert {answer["reason"] for answer in others} == {"unfamiliar"}
 
 
+def test_easy_states_exit_early_and_fields_and_recurring_states_are_learned(embed_engine):
+    """One question is answered by its words, and the other only by their order."""
+
+    def state(row):
+        return {"text": row["text"], "note": "urgent" if "house" in row["text"] else "later"}
+
+    recurring = [{"text": "see above", "first": label} for label in ("animal", "colour") * 40]
+    rows = [row | state(row) | {"urgent": "house" in row["text"]} for row in ROWS + recurring]
+    columns = {"state_column": ["text", "note"], "known_column": "note", "label_column": ["first", "urgent"]}
+    report = embed_engine.train(rows, name="both", base="embed", finetune=True, **columns)
+    assert report["finetuned"]
+    assert [each["stages"][0]["share"] > 0.5 for each in report["questions"].values()] == [False, True]
+    *found, same = (each["answers"] for each in embed_engine.decide_batch("both", map(state, [*NEW, recurring[0]])))
+    assert right([each["first"] for each in found]) > 0.95
+    assert [each["urgent"]["noul"] > 0.5 for each in found] == ["house" in row["text"] for row in NEW]
+    assert (same["first"]["probabilities"]["animal"], same["first"]["accepted"]) == (pytest.approx(0.5, abs=0.1), False)
+
+
 def test_progress_counts_towards_a_total(tuned):
     done = [(line["completed_rows"], line["total_rows"]) for line in tuned[1] if line["status"] == "fine-tuning on cpu"]
     assert done == sorted(done)
@@ -145,6 +165,18 @@ def test_a_run_that_stops_leaves_the_store_as_it_was(small, tmp_path, monkeypatc
     ):
         small.train(ROWS[:300], name="kept", base="small", finetune=True, progress=progress)
     assert contents(tmp_path / "store") == before
+
+
+def test_a_kill_while_the_new_weights_wait_leaves_the_name_and_lists_nothing(small, tmp_path):
+    script = f"""
+import os, ollaya, tests.jobs.test_finetune as this
+kill = lambda line: line["status"] == "small, fine-tuned" and os.kill(os.getpid(), 9)
+engine = ollaya.Engine({str(tmp_path / "store")!r}, threads=1)
+engine.train(this.ROWS[:300], name="kept", base="small", finetune=True, progress=kill)
+"""
+    before = small.models()
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=False).returncode == -9
+    assert small.models() == before
 
 
 def test_other_bases_are_refused_by_name(small, tmp_path):

@@ -21,6 +21,7 @@ from ollaya.jobs.train.runs import TrainingRun, run_tuned
 from ollaya.learning.dataset import Fields
 from ollaya.learning.finetuning import CHECKS, State, Task, finetune
 from ollaya.learning.metrics import Predictions
+from ollaya.learning.thresholds import effective_attempts
 from ollaya.models import load_network
 from ollaya.models.architectures import encoders
 from ollaya.models.embed.model import Embed
@@ -35,6 +36,8 @@ from ollaya.store.sources.folder import staged_name, staging
 
 HELD_OUT, MOST_HELD_OUT = 5, 2000  # one group in five, and about so many at most
 LEAST_GROUPS = 200  # with fewer, those that are held out could not show a gain
+CLEAR = 3  # standard errors, beyond which luck had no part in the choice
+LAST_SHARE = 0.8  # of the risk of a false promise, for the last check's weights. The earlier ones have the rest
 MOST_TOKENS = 512  # of a field, that the weights learn from
 
 
@@ -43,7 +46,6 @@ class Finetuner:
 
     def __init__(self, engine: EngineClient, reporter: Reporter, exits: ExitStack, bases: Sequence[str]) -> None:
         self._engine, self._reporter, self._exits = engine, reporter, exits
-        self.candidates = 1  # the models that the held-out rows have chosen among
         self._settings = engine.settings()
         self._store = Store(self._settings.models, self._settings.registry)
         for base in bases:
@@ -70,33 +72,36 @@ class Finetuner:
                 + ", ".join(encoders.TRAINABLE)
             )
 
-    def improve(self, frozen: TrainingRun) -> TrainingRun | None:
-        """The fine-tuned model, unless the frozen one is as good."""
+    def improve(self, frozen: TrainingRun, confidence: float) -> tuple[TrainingRun, float]:
+        """The fine-tuned model unless the frozen one is as good, and among how many luck may have picked it."""
         name, groups = frozen.base.name, frozen.groups
         if groups.count() < LEAST_GROUPS:
             self._reporter.warn(f"{name} was not fine-tuned: that takes at least {LEAST_GROUPS} different rows")
-            return None
+            return frozen, 1
         numbers = groups.of_state[groups.representatives()]
         held_out = np.isin(groups.of_state, numbers[:: max(HELD_OUT, len(numbers) // MOST_HELD_OUT)])
         held_out &= ~groups.recurring
         judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
         if not all(rows.any() for rows in judged):
             self._reporter.warn(f"{name} was not fine-tuned: a question has too few labelled rows to hold some out")
-            return None
+            return frozen, 1
         model = self._store.resolve(name)
         count = len(frozen.texts)  # the labels' names follow the states, and are learned from
         shares = [each.shares_of(count) for each in frozen.examples]
         task = Task(self._tokens(model, frozen.texts), shares, np.pad(held_out, (0, count - len(held_out))))
-        staged = self._exits.enter_context(self._trained(model, task))
+        staged, stopped = self._exits.enter_context(self._trained(model, task))
         base = Base(self._engine, staged, frozen.base.overflow, tuned_from=name)
         before, after = frozen.take(judged), run_tuned(frozen, base, judged, ~held_out, self._reporter)
-        better, self.candidates = _is_better(after, before), CHECKS + 1
+        better = (gain := _gain(after, before)) > 1
         self._reporter.note(
             f"on the {max(map(np.count_nonzero, judged)):,} rows that its weights never saw, fine-tuning took {name} "
             f"from {before.accuracy:.1%} to {after.accuracy:.1%}. "
             + ("Only those rows measure the model" if better else "That is no clear gain, so it stays as it was")
         )
-        return after if better else None
+        attempts = 1 if abs(gain) > CLEAR else 2
+        if not better:
+            return frozen, effective_attempts(attempts, float(held_out.mean()), confidence)
+        return after, attempts / ((1 - LAST_SHARE) / (CHECKS - 1) if stopped else LAST_SHARE)
 
     def _tokens(self, model: StoredModel, texts: Sequence[Fields]) -> list[State]:
         self._reporter.step("tokenising")
@@ -105,31 +110,31 @@ class Finetuner:
             return [[network.text_row(text).ids for text in fields] for fields in texts]
 
     @contextmanager
-    def _trained(self, model: StoredModel, task: Task) -> Iterator[str]:
+    def _trained(self, model: StoredModel, task: Task) -> Iterator[tuple[str, bool]]:
         checkpoint, settings, config = model.checkpoint, self._settings, model.recipe["config"]
         self._store.check_room(2 * sum(path.stat().st_size for path in checkpoint.weights))  # and the prepared graph
         with ExitStack() as stack:
             with training_on(settings.device, settings.threads or default_threads()) as device:
                 encoders.features(graph := TorchGraph(open_weights(checkpoint.weights, config), device), config)
-                finetune(graph, task, self._reporter.rows(f"fine-tuning on {device}", task.work))
+                stopped = finetune(graph, task, self._reporter.rows(f"fine-tuning on {device}", task.work))
             with storage_errors("save the fine-tuned weights"), TemporaryDirectory() as folder:
                 checkpoint = replace(checkpoint, weights=graph.save(Path(folder)))
                 source = Source(checkpoint, model.config | {"parent_model": str(model.name)})
                 name = stack.enter_context(staging(self._store, source, kept=model.manifest.all("license", "params")))
             del graph
             try:
-                yield name
+                yield name, stopped
             finally:
                 with suppress(OllayaError):
                     self._engine.delete(name)  # which unloads it too
 
 
-def _is_better(tuned: TrainingRun, frozen: TrainingRun) -> bool:
-    """Whether its Brier score on the same rows is lower by more than a standard error."""
+def _gain(tuned: TrainingRun, frozen: TrainingRun) -> float:
+    """By how many standard errors its Brier score on the same rows is lower."""
     pairs = zip(frozen.evidence, tuned.evidence, strict=True)
     of_rows = np.concatenate([_brier(old.predictions) - _brier(new.predictions) for old, new in pairs])
     gains = np.bincount(np.concatenate([each.groups for each in tuned.evidence]), of_rows)
-    return bool(gains.sum() > np.sqrt(np.square(gains).sum()))
+    return float(gains.sum() / np.sqrt(np.square(gains).sum() + 1e-12))
 
 
 def _brier(predictions: Predictions) -> Floats:

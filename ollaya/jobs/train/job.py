@@ -72,9 +72,9 @@ def _train(
 
     runs, frozen, compared = _run(engine, described, rows, options, reporter)
     kept = frozen
-    if options.finetune and (tuned := finetuner.improve(frozen)):
-        runs, kept = [*runs, tuned], tuned
-    compared *= finetuner.candidates if options.finetune else 1
+    if options.finetune:
+        kept, attempts = finetuner.improve(frozen, options.confidence)
+        runs, compared = runs + [kept] * (kept is not frozen), compared * attempts
     target = options.target and options.target.among(compared)
     outcomes = {}
     measured = on_sample(kept, sampled)
