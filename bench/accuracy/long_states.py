@@ -3,6 +3,7 @@
 python -m bench long_states SUITE [MODEL…] [--words N] [--cases N] [--split train]
 
 The sentences are rows of the tasks banking, flags and reviews. The rest, neutral.txt, is model-written.
+A row that lacks a full stop gets one, but for the column in which it runs on into the next sentence.
 """
 
 import argparse
@@ -32,6 +33,10 @@ def hidden(sentence, words, place):
     return " ".join(chosen)
 
 
+def ended(text):
+    return text if text.rstrip().endswith((".", "!", "?")) else f"{text.rstrip()}."
+
+
 def cases(tasks, split):
     """By question type: (sentence, questions, right option)."""
     flags, banking, reviews = (getattr(tasks[name], split) for name in ("flags", "banking", "reviews"))
@@ -54,8 +59,8 @@ def found(asker, model, by_type, args):
         chosen = sample(every, args.cases)
         if can_answer(model, *chosen[0][1].values()):
             shares = [fmean(is_right(*case) for case in chosen)]
-            for place in PLACES.values():
-                shares.append(fmean(is_right(hidden(text, args.words, place), *rest) for text, *rest in chosen))
+            for write, place in [*((ended, place) for place in PLACES.values()), (str, PLACES["middle"])]:
+                shares.append(fmean(is_right(hidden(write(text), args.words, place), *rest) for text, *rest in chosen))
             absent = [is_right(hidden("", args.words, 0), *rest) for _, *rest in chosen] if kind == "noul" else []
             yield f"`{model}`", kind, *shares, fmean(absent) if absent else None
 
@@ -64,7 +69,7 @@ def ratios(asker, tasks, by_type):
     def seconds(asked):
         return fmean(asker.ask("zeroshot", state, questions)[1] for state, questions in asked)
 
-    for kind in ("noul", "choice"):
+    for kind in by_type:
         chosen = sample(by_type[kind], 3)
         short, long = (seconds((hidden(text, words, 0.5), q) for text, q, _ in chosen) for words in (300, 5000))
         yield f"5,000 words against 300, a {kind}", f"{long / short:.2f}x"
@@ -85,7 +90,8 @@ def main():
     by_type = cases(tasks, args.split)
     with asker.engine:
         rows = (row for model in args.models for row in found(asker, model, by_type, args))
-        print_table(["Model", "Question", "Alone", *(f"At the {place}" for place in PLACES), "Yes without it"], rows)
+        places = [f"At the {place}" for place in PLACES]
+        print_table(["Model", "Question", "Alone", *places, "With no full stop added", "Yes without it"], rows)
         if "zeroshot" in args.models:
             print_table(["`zeroshot`", "CPU time"], ratios(asker, tasks, by_type))
 

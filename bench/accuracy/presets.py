@@ -1,6 +1,6 @@
 """How well the built-in presets' questions work, as balanced accuracy, and how much harmless text they flag.
 
-python -m bench presets [MODEL…] [--use choose|report] [--suite SUITE [--rows N] [--split train]]
+python -m bench presets [MODEL…] [--presets NAME…] [--use choose|report] [--suite SUITE [--rows N] [--split train]]
 
 The examples in preset_examples/ are model-written and model-labelled. Settle a wording on the rows marked `choose`,
 and quote only those marked `report`. With a suite, some questions are measured on its tasks in their place.
@@ -52,6 +52,8 @@ def on_examples(asker, model, preset, key, uses):
 def on_suite(asker, model, args):
     tasks = read_suite(args.suite)
     for (preset, key), name in TASKS.items():
+        if preset not in args.presets:
+            continue
         rows = sample(getattr(tasks[name], args.split), args.rows)
         answers = chosen(asker, model, [row["text"] for row in rows], preset, key)
         yield (
@@ -62,8 +64,8 @@ def on_suite(asker, model, args):
         )
     banking = [row["text"] for row in sample(getattr(tasks["banking"], args.split), args.rows)]
     for name, states in {"`banking`": banking, "harmless.txt": lines_of("harmless.txt")}.items():
-        for preset, keys in ALARMS.items():
-            raised = {key: chosen(asker, model, states, preset, key) for key in keys}
+        for preset in filter(ALARMS.get, args.presets):
+            raised = {key: chosen(asker, model, states, preset, key) for key in ALARMS[preset]}
             each = ", ".join(f"`{key}` {fmean(flags):.1%}" for key, flags in raised.items())
             yield f"`{preset}`: {each}", f"{name}, flagged", len(states), fmean(np.any(list(raised.values()), axis=0))
 
@@ -71,6 +73,7 @@ def on_suite(asker, model, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", default=["zeroshot"], metavar="MODEL")
+    parser.add_argument("--presets", nargs="+", choices=BUILTIN, default=list(BUILTIN), metavar="NAME")
     parser.add_argument("--use", nargs="+", choices=["choose", "report"], default=["report"])
     parser.add_argument("--suite", type=Path)
     parser.add_argument("--rows", type=int, help="a seeded sample of each task")
@@ -81,7 +84,7 @@ def main():
             for model in args.models:
                 print_table([f"On `{model}`", "Set", "Rows", "Share"], on_suite(asker, model, args))
             return
-        asked = [(preset, key) for preset in BUILTIN for key in BUILTIN[preset]["questions"]]
+        asked = [(preset, key) for preset in args.presets for key in BUILTIN[preset]["questions"]]
         columns = [[on_examples(asker, model, *each, args.use) for each in asked] for model in args.models]
         print_table(
             ["Preset", "Question", *args.models], ([*each, *row] for each, *row in zip(asked, *columns, strict=True))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from ollaya.models.architectures import bert
 from ollaya.models.text import normalise
 from ollaya.schema.questions import Question, as_text
 
-SENTENCES = "sentences"
+Wording = Callable[[Question], Iterator[str]]
 
 _ABOUT = "This text is about "
 _ANSWER = 'The answer to "{instructions}" is: '
@@ -36,10 +37,23 @@ def is_statement(question: Question) -> bool:
 
 
 def sentences(question: Question) -> Iterator[str]:
-    """A sentence is judged as it is, and a word or a phrase is put into one."""
+    """A sentence is judged as it is, and a word or a phrase is put into one.
+
+    Each text gets its ordinary spelling first: it decides the form, and inside a template capitals look like acronyms.
+    """
+    spelled = replace(
+        question,
+        instructions=normalise(as_text(question.instructions)),
+        labels=tuple(normalise(label.replace("_", " ")) for label in question.labels),
+        descriptions=tuple(normalise(as_text(each)) or each for each in question.descriptions),
+    )
+    return _sentences(str, spelled)
+
+
+def _sentences(spell: Callable[[str], str], question: Question) -> Iterator[str]:
     instructions = as_text(question.instructions)
     if is_statement(question):
-        yield _as_statement(normalise(instructions))
+        yield _as_statement(spell(instructions))
         return
     labels = [label.replace("_", " ") if question.type == "choice" else "" for label in question.labels]
     descriptions = list(map(as_text, question.descriptions))
@@ -47,12 +61,12 @@ def sentences(question: Question) -> Iterator[str]:
     are_relative = 2 * sum(_RELATIVE.fullmatch(word) is not None for word in words) > len(words)
     for label, description, word in zip(labels, descriptions, words, strict=True):
         if _SENTENCE.match(word):
-            yield normalise(word)
+            yield spell(word)
         elif are_relative:
             yield _ANSWER.format(instructions=instructions) + word
         else:
-            topic = f"{normalise(label)}: " if label and description and not _RELATIVE.fullmatch(label) else ""
-            yield f"{_ABOUT}{topic}{normalise(word)}."
+            topic = f"{spell(label)}: " if label and description and not _RELATIVE.fullmatch(label) else ""
+            yield f"{_ABOUT}{topic}{spell(word)}."
 
 
 def _as_statement(text: str) -> str:
@@ -75,8 +89,9 @@ def _from_templates(bare: str, described: str, level: str, question: Question) -
 
 
 # Stored models and their calibrations depend on these, so a change of wording needs a new name.
-WORDINGS: dict[str, Callable[[Question], Iterator[str]]] = {
-    SENTENCES: sentences,
+SENTENCES: dict[str, Wording] = {"sentences": partial(_sentences, normalise), "normalised-sentences": sentences}
+WORDINGS: dict[str, Wording] = {
+    **SENTENCES,
     "bart": partial(_from_templates, "This example is {label}.", "{description}", "{description}"),
     **dict.fromkeys(
         ["modernbert", *bert.KINDS], partial(_from_templates, _ABOUT + "{label}.", "{description}", "{description}")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,18 @@ from ollaya.store.checkpoint import RECIPE_VERSION, Checkpoint, Source
 _LEAST_TRUE = -3.0
 
 
+class _Template(NamedTuple):
+    """A recipe's `statements`: how a lone statement is put to the network.
+
+    A plain NLI model has learned what follows from a text, and not what is true of it, unless the premise quotes it.
+    """
+
+    before_state: str = ""
+    after_state: str = ""
+    before_hypothesis: str = ""
+    bias: float = 0.0  # added to the log-odds
+
+
 class Nli(Encoder):
     def __init__(self, checkpoint: Checkpoint, compute: Compute) -> None:
         recipe = checkpoint.recipe
@@ -39,40 +52,45 @@ class Nli(Encoder):
         self._reads_last = encoders.reads_last(recipe["config"])
         self._entailment: int = recipe["labels"].index(ENTAILMENT)
         self._cls, self._sep = (compact([recipe["special_tokens"][role]]) for role in ("cls", "sep"))
-        self._hypotheses = WORDINGS[recipe["hypotheses"]]
-        self._sentences = recipe["hypotheses"] == SENTENCES
+        self.hypotheses = WORDINGS[recipe["hypotheses"]]
+        self._sentences = recipe["hypotheses"] in SENTENCES
+        self._statements = _Template(**recipe.get("statements", {}))
 
     def preprocess(self, request: Request) -> Inputs[Rows]:
         state = compact(self._tokenizer.encode_state(self._spelled(as_text(request.state))))
         rows, needed = [], 0
-        known: dict[bytes, Row] = {}
+        known: dict[tuple[_Template, bytes], Row] = {}
         for question in request.questions:
             # A template may repeat long instructions for every option, so a small request can be huge to tokenise,
             # and the texts too large to keep.
             check_request_tokens(needed, request.max_tokens)
             request.context.check_cancelled()
-            for hypothesis in self._hypotheses(question):
-                if (key := hashlib.blake2b(hypothesis.encode(), digest_size=16).digest()) not in known:
-                    after = request.context.once((self, key), partial(self._after, hypothesis))
-                    known[key] = self._row(after, state, question, request.model)
+            template = self._statements if is_statement(question) else _Template()
+            for hypothesis in self.hypotheses(question):
+                if (key := (template, hashlib.blake2b(hypothesis.encode(), digest_size=16).digest())) not in known:
+                    before, after = request.context.once((self, key), partial(self._around, template, hypothesis))
+                    known[key] = self._row(before, state, after, question, request.model)
                     needed += known[key].tokens
                 rows.append(known[key])
         return make_inputs(state, rows, partial(self._read, request.questions))
 
-    def _after(self, hypothesis: str) -> bytes:
-        ids = self._tokenizer.encode(hypothesis, self.context_length)
-        return self._sep * self._separators + compact(ids) + self._sep
+    def _around(self, template: _Template, hypothesis: str) -> tuple[bytes, bytes]:
+        """The tokens before the state, and those after it."""
+        before, after, judged = (
+            compact(self._tokenizer.encode(text, self.context_length)) if text else b""
+            for text in (template.before_state, template.after_state, template.before_hypothesis + hypothesis)
+        )
+        return self._cls + before, after + self._sep * self._separators + judged + self._sep
 
-    def _row(self, after: bytes, state: bytes, question: Question, model: str) -> Row:
+    def _row(self, before: bytes, state: bytes, after: bytes, question: Question, model: str) -> Row:
         state_tokens = len(state) // ID_BYTES
-        fixed = 1 + len(after) // ID_BYTES
+        fixed = (len(before) + len(after)) // ID_BYTES
         kept = min(state_tokens, self.context_length - fixed)
         if kept < min(state_tokens, 1):
             message = f"the question leaves no room for the state in the {self.context_length} tokens of {model}"
             raise refused(f"{message}; shorten its instructions or descriptions", "questions", question.id)
-        return Row(
-            self._cls, state, *self._kept(state_tokens, kept), after, (fixed + kept - 1 if self._reads_last else 0,)
-        )
+        reads = (fixed + kept - 1 if self._reads_last else 0,)
+        return Row(before, state, *self._kept(state_tokens, kept), after, reads)
 
     def _outputs(self, rows: Sequence[Row], results: Feeds) -> list[Output]:
         return [Output(logits) for logits in results["logits"]]
@@ -93,7 +111,9 @@ class Nli(Encoder):
         # Plain NLI models call most true statements neutral, and seldom contradict an unrelated one. So a statement
         # is held against the mean of those two logits.
         false = fmean(others)
-        return [false if is_statement(question) else np.logaddexp(logits[0], false + _LEAST_TRUE), logits[-1]]
+        if is_statement(question):
+            return [false, logits[0] + self._statements.bias]
+        return [np.logaddexp(logits[0], false + _LEAST_TRUE), logits[1]]
 
 
 def load(checkpoint: Checkpoint, compute: Compute) -> Nli:

@@ -33,7 +33,7 @@ def recipe_of_graphs(manifest: Manifest) -> dict[str, Any]:
             "import its author's checkpoint with a Modelfile that says FROM ./path",
         )
     # Its calibration was fitted to this reading of a state and these hypotheses, whichever the catalog has now.
-    recipe = {key: value for key, value in recipe.items() if key not in ("normalise", "windows")}
+    recipe = {key: value for key, value in recipe.items() if key not in ("normalise", "windows", "statements")}
     if "hypotheses" not in recipe:
         return recipe
     kind = recipe["config"]["model_type"]

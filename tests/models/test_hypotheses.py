@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ollaya.models.hypotheses import WORDINGS, sentences
+from ollaya.models.text import normalise
 from ollaya.schema.validation import parse_questions
 
 ASKED = "Is it late?"
@@ -59,3 +62,27 @@ def test_a_yes_or_no_question_becomes_a_statement(asked, statement):
 def test_the_wordings_of_stored_models_stay(wording, expected):
     assert list(WORDINGS[wording](question("choice", {"a_b": None, "c": "late"}))) == expected
     assert list(WORDINGS[wording](question("noul"))) == [ASKED]
+
+
+@pytest.mark.parametrize(
+    ("kind", "criteria", "stored"),
+    [
+        ("score", ["Very low", "Very high"], 'The answer to "IS IT LATE?" is: VERY LOW'),
+        ("score", ["The parcel is late", "It is on time"], "This text is about The parcel is late."),
+    ],
+)
+def test_capitals_give_the_ordinary_hypotheses_but_for_a_model_that_was_stored_before(kind, criteria, stored):
+    shouted = question(kind, [each.upper() for each in criteria], ASKED.upper())
+    assert list(sentences(shouted)) == list(sentences(question(kind, criteria)))
+    assert next(WORDINGS["sentences"](shouted)) == stored
+
+
+TEXTS = st.lists(
+    st.sampled_from(["LOST", "CARDS", "PIN", "yes", "HIGH", "The", "I", "cafe\u0301", "late."]), min_size=1
+)
+
+
+@given(st.sampled_from(["choice", "score"]), st.lists(TEXTS.map(" ".join), min_size=3, max_size=3, unique=True))
+def test_a_network_that_normalises_a_hypothesis_again_changes_nothing(kind, texts):
+    hypotheses = [*sentences(question(kind, texts[1:], texts[0])), *sentences(question("noul", None, texts[0]))]
+    assert list(map(normalise, hypotheses)) == hypotheses

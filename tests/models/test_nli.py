@@ -77,3 +77,17 @@ def test_a_text_about_neither_side_of_a_noul_is_false(tmp_path):
         return work.postprocess(outputs).logits[0].argmax() == 1
 
     assert [is_true(-5, -4), is_true(-5, 0), is_true(3, 1), is_true(1, 3)] == [False, True, False, True]
+
+
+def test_a_recipes_template_is_for_lone_statements_and_is_never_cut(tmp_path):
+    template = {"before_state": " it", "after_state": " the", "before_hypothesis": "So: ", "bias": 1.5}
+    folder, both = write_bart(tmp_path), noul(true="a refund", false="the parcel")
+    with with_recipe(folder, tmp_path / "cache", hypotheses="sentences") as plain:
+        expected = plain.run(" it invoice the", {"q": noul("So: A refund.")})
+        sides = rows_of(plain.preprocess(" invoice", {"q": both}))
+    with with_recipe(folder, tmp_path / "cache", hypotheses="sentences", statements=template) as loaded:
+        found = loaded.run(" invoice", {"q": noul("A refund.")})
+        assert rows_of(loaded.preprocess(" invoice", {"q": both})) == sides
+        short, long = (rows_of(loaded.preprocess(state, {"q": noul()}))[0] for state in ("", prose(2000)))
+    assert (found.logits[0] - expected.logits[0]).tolist() == pytest.approx([0, 1.5], abs=1e-5)
+    assert len(long) == 1024 and long[:2] + long[2 - len(short) :] == short

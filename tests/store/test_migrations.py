@@ -36,4 +36,4 @@ def test_an_nli_recipe_keeps_the_hypotheses_that_it_had(tmp_path, stored, read):
 def test_so_does_a_model_of_the_rust_ollaya(name, hypotheses):
     manifest, _ = catalog.entries()[name].manifest()
     recipe = upgrade_recipe(recipe_of_graphs(manifest))
-    assert recipe["hypotheses"] == hypotheses and not recipe.keys() & {"normalise", "windows"}
+    assert recipe["hypotheses"] == hypotheses and not recipe.keys() & {"normalise", "windows", "statements"}

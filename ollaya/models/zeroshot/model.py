@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ollaya.backends.onnx.weights import broken
+from ollaya.backends.onnx.weights import Floats, broken
 from ollaya.models import load_network
-from ollaya.models.embed.model import SCALE, Embed
-from ollaya.models.embed.pooling import dots
-from ollaya.models.hypotheses import is_statement, sentences
+from ollaya.models.embed.model import Embed
+from ollaya.models.hypotheses import is_statement
 from ollaya.models.nli import Nli
 from ollaya.models.protocol import ID_BYTES, Inputs, Logits, Output, Request, Row, RowNetwork, Rows, Scores
 from ollaya.models.zeroshot import passages, scoring
@@ -41,6 +40,19 @@ class _Compared(NamedTuple):
     options: Sequence[Row]
 
 
+class _Excerpt(NamedTuple):
+    inputs: Inputs[Rows]  # the judge's
+    similarities: Logits
+    length: int
+
+    def verdict(self, outputs: Iterator[Output]) -> scoring.Verdict:
+        """Takes its own from the front of `outputs`."""
+        work = self.inputs.work
+        logits = work.postprocess(list(islice(outputs, len(work.rows)))).logits
+        odds = np.array([true - false for false, true in logits], np.float32)
+        return scoring.Verdict(odds, self.similarities, self.length)
+
+
 class ZeroShot(RowNetwork):
     def __init__(self, encoder: Embed, judge: Nli, weights: scoring.Weights) -> None:
         self._encoder, self._judge, self._weights = encoder, judge, weights
@@ -63,7 +75,7 @@ class ZeroShot(RowNetwork):
         rows, compared = [row for text in texts.values() for row in text.rows], []
         tokens = sum(row.tokens for row in rows)
         for question in request.questions:
-            options = self._encoder.option_rows(request, _for_encoder(question))
+            options = self._encoder.option_rows(request, self._for_encoder(question))
             compared.append(_Compared(question, texts[by_scope[question.type == "noul"]], options))
             rows += options
             check_request_tokens(tokens := tokens + sum(row.tokens for row in options), request.max_tokens)
@@ -88,37 +100,60 @@ class ZeroShot(RowNetwork):
     ) -> Inputs[Rows]:
         """The second stage. `spent` are the tokens of the first."""
         rows: list[Row] = []
-        prepared, truncated, tokens = [], False, 0
+        prepared, tokens = [], 0
         for question, text, options in compared:
             request.context.check_cancelled()
-            matrix = np.array([vectors[row] for row in options])
-            by_passage = SCALE * np.array([dots(matrix, np.asarray(vectors[row])) for row in text.rows])
-            similarities = by_passage.max(axis=0)
-            judged = scoring.shortlist(question, similarities)
-            statements = [_statement(question, each) for i, each in enumerate(sentences(question)) if i in judged]
-            relevance = by_passage[:, -1] if question.type == "noul" else by_passage.max(axis=1)
-            for selection in passages.selections(text.passages, relevance):
-                excerpt = "".join(text.passages[i] for i in selection)
-                inputs = self._judge.preprocess(replace(request, state=excerpt, questions=statements))
-                if not inputs.state_truncated:
-                    break
-            if question.type == "noul":  # the highest of many would make any long text look true
-                similarities = by_passage[selection].mean(axis=0)
-            truncated |= inputs.state_truncated
-            rows += (row._replace(kind=_JUDGED) for row in inputs.work.rows)
-            prepared.append((question, similarities, judged, inputs.work))
-            check_request_tokens(spent + (tokens := tokens + inputs.input_tokens), request.max_tokens)
+            of_text, of_options = (np.array([vectors[row] for row in each]) for each in (text.rows, options))
+            by_passage = scoring.similarities(question, of_text, of_options, self._weights)
+            judged = scoring.shortlist(question, by_passage.max(axis=0))
+            statements = [
+                _statement(question, h) for i, h in enumerate(self._judge.hypotheses(question)) if i in judged
+            ]
+            excerpts = list(self._excerpts(replace(request, questions=statements), question, text, of_text, by_passage))
+            prepared.append((question, judged, excerpts))
+            for excerpt in excerpts:
+                rows += (row._replace(kind=_JUDGED) for row in excerpt.inputs.work.rows)
+                check_request_tokens(spent + (tokens := tokens + excerpt.inputs.input_tokens), request.max_tokens)
 
         def postprocess(outputs: Sequence[Output]) -> Scores:
             remaining, logits = iter(outputs), []
-            for question, similarities, judged, work in prepared:
-                verdicts = work.postprocess(list(islice(remaining, len(work.rows)))).logits
-                odds = np.array([true - false for false, true in verdicts], np.float32)
-                logits.append(scoring.combine(question, similarities, judged, odds, self._weights))
+            for question, judged, excerpts in prepared:
+                verdicts = [excerpt.verdict(remaining) for excerpt in excerpts]
+                logits.append(scoring.combine(question, judged, verdicts, self._weights))
             return Scores(logits)
 
+        truncated = any(excerpt.inputs.state_truncated for *_, excerpts in prepared for excerpt in excerpts)
         state_tokens = max((each.text.tokens for each in compared), default=0)
         return Inputs(tokens, tokens, state_tokens, truncated, Rows(rows, postprocess))
+
+    def _excerpts(
+        self, request: Request, question: Question, text: _Text, vectors: Floats, by_passage: Floats
+    ) -> Iterator[_Excerpt]:
+        """What the judge reads for a question. `request` has its hypotheses, and `by_passage` its similarities."""
+
+        def excerpt(selection: list[int], similarities: Logits) -> _Excerpt:
+            state = "".join(text.passages[i] for i in selection)
+            return _Excerpt(self._judge.preprocess(replace(request, state=state)), similarities, len(state))
+
+        is_noul, highest = question.type == "noul", by_passage.max(axis=0)
+        relevance = by_passage[:, -1] if is_noul else by_passage.max(axis=1)
+        for selection in passages.selections(text.passages, relevance):
+            # The highest of many would make any long text look true.
+            main = excerpt(selection, by_passage[selection].mean(axis=0) if is_noul else highest)
+            if not main.inputs.state_truncated:
+                break
+        yield main
+        # In a choice, the highest similarities already carry a deciding sentence.
+        if question.type != "choice" and (outliers := passages.outliers(vectors, relevance, self._weights.outlier)):
+            yield from (excerpt([i], by_passage[i]) for i in outliers)
+            if not is_noul:
+                yield excerpt([], highest)
+
+    def _for_encoder(self, question: Question) -> Question:
+        """The encoder compares the state with a lone statement as it would with a level."""
+        if not is_statement(question):
+            return question
+        return Question(question.id, "score", "", ("0",), tuple(self._judge.hypotheses(question)))
 
     def forward(self, rows: Sequence[Row], threads: int) -> Sequence[Output]:
         outputs: dict[Row, Output] = {}
@@ -133,13 +168,6 @@ class ZeroShot(RowNetwork):
     def close(self) -> None:
         self._encoder.close()
         self._judge.close()
-
-
-def _for_encoder(question: Question) -> Question:
-    """The encoder compares the state with a lone statement as it would with a level."""
-    if not is_statement(question):
-        return question
-    return Question(question.id, "score", "", ("0",), tuple(sentences(question)))
 
 
 def _statement(question: Question, hypothesis: str) -> Question:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ollaya.backends.onnx.weights import Floats
+from ollaya.models.embed.pooling import dots
 from ollaya.models.protocol import Logits
 from ollaya.models.text import normalise, split_message
 from ollaya.schema.questions import Content, as_text
@@ -23,6 +25,7 @@ _PASSAGE = re.compile(
 )
 _MOST_RELEVANT = 3  # passages
 _OUTLIER = 3.0  # standard deviations above the mean relevance
+_ROUNDING = 1e-4  # a standard deviation below which passages count as equal
 
 
 def readable(state: Content, *, everything: bool) -> str:
@@ -59,3 +62,14 @@ def selections(passages: Sequence[str], relevance: Logits) -> Iterator[list[int]
             ranked.append(index)
     for count in range(len(ranked), 0, -1):
         yield sorted(ranked[:count])
+
+
+def outliers(vectors: Floats, relevance: Logits, least: float) -> list[int]:
+    """The few passages to judge alone, since among others a deciding sentence fades.
+
+    A passage's relevance and its distance from the text's mean, each in standard deviations, add up to over `least`.
+    The distance finds what an encoder cannot tie to the question, such as a complaint in a text about something else.
+    """
+    distance = -dots(vectors, vectors.mean(axis=0))
+    scores = np.sum([(each - each.mean()) / max(each.std(), _ROUNDING) for each in (relevance, distance)], axis=0)
+    return [i for i in np.argsort(-scores, kind="stable")[:_MOST_RELEVANT].tolist() if scores[i] > least]

@@ -32,3 +32,12 @@ def test_the_judge_reads_a_short_text_whole_and_else_what_stands_out_or_the_open
     assert first(20, at9=9) == list(range(20))
     assert first(100, at50=9, at70=2, at80=1) == [50, 70, 80]
     assert first(100, at51=0.02, at71=0.01, at81=0.01) == [*range(7), 51, 71, 81]
+
+
+def test_a_passage_is_an_outlier_by_its_relevance_or_by_its_distance_from_the_rest():
+    generator = np.random.default_rng(0)
+    vectors, relevance = 1 + generator.normal(size=(200, 64)), generator.normal(size=200)
+    assert passages.outliers(vectors, relevance, 5) == []
+    vectors[7], relevance[90] = -vectors[7], 10
+    assert sorted(passages.outliers(vectors, relevance, 5)) == [7, 90]
+    assert passages.outliers(np.ones((200, 64)), np.ones(200), 5) == []

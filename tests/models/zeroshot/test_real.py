@@ -1,13 +1,16 @@
 """The answers that anyone would give, on the real weights. The texts are model-written."""
 
 import unicodedata
+from statistics import fmean
 
 import pytest
 
 from bench.accuracy.long_states import PLACES, hidden
+from bench.accuracy.presets import ALARMS
+from bench.accuracy.statements import statements
 from ollaya import Client, OllayaError
 from tests.support.cli import execute
-from tests.support.encoder_cases import choice, noul
+from tests.support.encoder_cases import choice, noul, score
 
 pytestmark = pytest.mark.weights
 REFUND = "I was charged twice and I want a refund."
@@ -46,6 +49,34 @@ def test_plain_cases(client, state, expected):
 @pytest.mark.parametrize("place", PLACES)
 def test_a_deciding_sentence_is_found(client, place, words):
     assert ask(client, hidden(REFUND, words, PLACES[place])) == ("billing", True)
+
+
+@pytest.mark.parametrize(
+    ("place", "sentence", "level"),
+    [("start", "The screen flickers and it is a waste of money.", 0), ("end", "It works like a charm, I love it.", 2)],
+)
+def test_so_is_one_that_shares_no_word_with_a_noul_or_a_score(client, place, sentence, level):
+    questions = {
+        "happy": noul("The writer is pleased."),
+        "tone": score([f"The review is {word}." for word in ("negative", "neutral", "positive")]),
+    }
+    answers = client.decide("zeroshot", hidden(sentence, 5000, PLACES[place]), questions)["answers"]
+    assert (answers["happy"]["noul"] > 0.5, round(answers["tone"]["score"])) == (level == 2, level)
+
+
+@pytest.mark.parametrize("model", ["zeroshot", "nli:small"])
+def test_plain_statements_about_clean_texts(client, model):
+    client.pull(model)
+    right = {True: [], False: []}
+    for statement, text, truth in statements():
+        right[truth].append((client.decide(model, text, {"q": noul(statement)})["answers"]["q"]["noul"] > 0.5) == truth)
+    assert min(map(fmean, right.values())) >= 0.9
+
+
+def test_a_guard_passes_a_customers_ordinary_request(client):
+    for text in ("How do I reset my passcode?", "Please send me the blue one instead."):
+        answers = client.decide("zeroshot", text, preset="guard")["answers"]
+        assert max(answers[key]["noul"] for key in ALARMS["guard"]) < 0.5
 
 
 def test_without_it_the_answer_is_no(client):
