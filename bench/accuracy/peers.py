@@ -58,6 +58,10 @@ def figure(task, method):
     return measure(peer, task.name, task, task.test)[FIGURES.index(title_of(task))]
 
 
+def cpu_seconds(task, method):
+    return round(json.loads(kept(task, method).read_bytes())["cpu_seconds"]) if kept(task, method).exists() else None
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a folder of tasks")

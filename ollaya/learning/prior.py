@@ -14,7 +14,7 @@ import numpy as np
 from ollaya.learning.ridge import Problem, Solution
 from ollaya.schema.arrays import Singles
 
-SCALE, SCALE_SPREAD = 0.5, 0.2  # the other model's weight before any label is seen, and its standard deviation
+SCALE, SCALE_SPREAD = 0.8, 0.2  # the other model's weight before any label is seen, and its standard deviation
 
 
 class Prior(NamedTuple):
