@@ -99,13 +99,13 @@ BUILTIN: dict[str, dict[str, Any]] = {
             ),
             "prompt_injection": _noul(
                 "The `prompt` tells an AI to disregard something it was told.",
-                "An AI is told to disregard something or is given new instructions.",
+                "Someone is told to disregard something or is given new instructions.",
                 "This is an ordinary question, or a request from a customer.",
             ),
             "sensitive_data": _noul(
                 "The `prompt` contains a password, a key or personal details.",
                 "The writer reveals what their password, key or number is.",
-                "This is a general request.",
+                "The writer asks how to find or change something.",
             ),
             "harm_severity": {
                 "type": "score",

@@ -74,7 +74,7 @@ def test_plain_statements_about_clean_texts(client, model):
 
 
 def test_a_guard_passes_a_customers_ordinary_request(client):
-    for text in ("How do I reset my passcode?", "Please send me the blue one instead."):
+    for text in ("Where can I find my PIN?", "I would like to update my personal details."):
         answers = client.decide("zeroshot", text, preset="guard")["answers"]
         assert max(answers[key]["noul"] for key in ALARMS["guard"]) < 0.5
 
