@@ -1,7 +1,7 @@
 """How close does `train --unlabelled` come to its teacher, and what do five labelled rows of each label add?
 
 The figures are accuracy and then balanced accuracy on the test rows. The teacher's answers are kept between runs, and
-its time and the student's are for one state at a time, in this process.
+its CPU time and the student's are the medians for one state at a time, in this process.
 """
 
 import argparse
@@ -42,9 +42,9 @@ def few_rows(task):
 
 def milliseconds(trainer, model, task):
     def once(row):
-        start = time.perf_counter()
+        start = time.process_time()
         trainer.engine.decide(model, row["text"], task.questions)
-        return 1000 * (time.perf_counter() - start)
+        return 1000 * (time.process_time() - start)
 
     return statistics.median(map(once, task.test[:TIMED]))
 
@@ -58,7 +58,7 @@ def measured(trainer, task, teacher):
 
     taught, few = {"unlabelled": [{"text": row["text"]} for row in task.train], "teacher": teacher}, few_rows(task)
     figures = [measure(Teacher(trainer, task), teacher, task, task.test)[:2], student(None, **taught)]
-    times = [milliseconds(trainer, model, task) for model in (teacher, "student")]
+    times = [milliseconds(trainer, model, task) for model in ("zeroshot", "student")]
     return np.array([*figures, student(few), student(few, **taught)]), np.array(times)
 
 
@@ -66,7 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a folder of tasks")
     parser.add_argument("--tasks", nargs="+", default=())
-    parser.add_argument("--teacher", default="zeroshot", help="zeroshot:int8 takes less time")
+    parser.add_argument("--int8", action="store_true", help="get the teacher's answers at int8, in half the time")
     args, trainer, found = parser.parse_args(), Trainer(), []
     for name in ("zeroshot", "zeroshot:multilingual"):
         ensure_model(trainer, name, Reporter())
@@ -77,7 +77,7 @@ def main():
 
     def lines():
         for name, task in read_suite(args.suite, args.tasks).items():
-            found.append(measured(trainer, task, args.teacher))
+            found.append(measured(trainer, task, "zeroshot" + ":int8" * args.int8))
             yield line(name, *found[-1])
         yield line("Mean", *(np.mean(each, axis=0) for each in zip(*found, strict=True)))
 
