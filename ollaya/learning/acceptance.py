@@ -90,7 +90,7 @@ def _with_ceilings(rule: Rule, evidence: Evidence, recalls: Mapping[int, float],
             floor = np.quantile(np.where(at_risk, probabilities, 0), 1 - budget)
             ceiling = max(probabilities[own].min(initial=1) / 4, floor)
             sought = len(lowest) >= (1 if options == 2 else LEAST_GROUPS) and options <= FEW_OPTIONS
-            if sought and np.exp(np.quantile(np.log(lowest + 1e-300), 1 - recall)) <= ceiling:
+            if sought and (lowest <= ceiling).mean() > 1 - recall:
                 # Its own rows show that the budget is not enough. So none applies, and the margin is for their luck.
                 ceiling = np.quantile(lowest, 1 - recall, method="lower") / 2
         if ceiling < 0.5:

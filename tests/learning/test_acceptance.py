@@ -104,7 +104,7 @@ def test_always_no_does_not_meet_the_promise_for_a_rare_label(rows):
         missed.append((rule.accepts(fresh) & fresh.predictions.wrong)[yes].mean())
         kept.append(rule.accepts(fresh)[~yes].mean())
     assert stats.binomtest(int((np.array(missed) > 0.25).sum()), 40, 0.05, alternative="greater").pvalue > 0.05
-    assert np.quantile(kept, 0.05) > 0.8  # 8 rows may by chance look like those of a label that is hard to tell
+    assert min(kept) > 0.8
 
 
 @pytest.mark.parametrize("rows", [300, 700, 1500, 2000])
