@@ -12,7 +12,10 @@ _INVISIBLE = re.compile(
     r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
 # CPython sorts a run of combining marks in quadratic time, so a joiner ends it after 30 (UAX #15, stream-safe text).
-_MANY_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){30}")
+# PERF: a pattern that starts with one class is searched several times as fast.
+_MANY_MARKS = re.compile(r"[^\w\x00-\x7f][^\w\x00-\x7f]{29}")
+# Each call holds the GIL to its end, so a long text goes in pieces. Nothing combines with these characters' left side.
+_PIECE = re.compile(r"(?s).{1,16384}[^ -~\u4e00-\u9fff]*")
 _JOINER = "\u034f"
 _BLANK_LINES = re.compile(r"\n\n\n+")
 
@@ -34,9 +37,7 @@ _ENGLISH_I = frozenset(f"I{mark}{verb}" for mark in "'’" for verb in ("M", "D"
 def normalise(text: str) -> str:
     """NFKC with no invisible characters, single spaces, at most one blank line in a row, and no shouting."""
     if not (text.isascii() and text.isprintable()):
-        text = _INVISIBLE.sub("", text)
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _MANY_MARKS.sub(rf"\g<0>{_JOINER}", text)).replace(_JOINER, "")
+        text = "".join([_composed(piece) for piece in _PIECE.findall(text)])
     if text.isprintable():
         text = " ".join(text.split())
     else:
@@ -48,6 +49,11 @@ def normalise(text: str) -> str:
     return "".join(
         [_ordinary_case(s, all_capitals) if all_capitals or _TWO_CAPITALS.search(s) else s for s in sentences]
     )
+
+
+def _composed(text: str) -> str:
+    text = _INVISIBLE.sub("", text).replace("\uff9e", "\u3099").replace("\uff9f", "\u309a")  # letters that become marks
+    return unicodedata.normalize("NFKC", _MANY_MARKS.sub(rf"\g<0>{_JOINER}", text)).replace(_JOINER, "")
 
 
 def _ordinary_case(sentence: str, all_capitals: bool) -> str:

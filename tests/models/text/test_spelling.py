@@ -47,3 +47,10 @@ def test_normalise(text, expected):
 def test_a_long_run_of_marks_loses_none():
     text = "x" + "\u0301\u0316" * 1000
     assert sorted(normalise(text)) == sorted(text)
+
+
+@pytest.mark.parametrize("unit", ["e\u0301\u0323x", "\u1100\u1161\u11a8", "\uff76\uff9e中", "=\u0338"])
+@pytest.mark.parametrize("lead", ["", "a", "ab"])
+def test_a_long_text_composes_as_it_would_in_one_piece(unit, lead):
+    text = lead + unit * 20_000
+    assert normalise(text) == unicodedata.normalize("NFKC", text)
