@@ -115,6 +115,13 @@ class Dataset:
     examples: Sequence[Examples]
     tuned: Flags | None = None  # [states]: whether the base was fine-tuned on it, so that it looks too familiar
 
+    @property
+    def promised(self) -> Flags:
+        """[states]: those that a promise is about. A teacher's answers show nothing, so they count only alone."""
+        labelled = [each.learned.states for each in self.examples if each.shares is None]
+        states = np.arange(len(self.groups.of_state))
+        return np.isin(states, np.concatenate(labelled) if labelled else states)
+
 
 def names_of(question: Question) -> list[str]:
     """A text for each option that can stand in for a row. "true" and "false" cannot."""

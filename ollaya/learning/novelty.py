@@ -64,9 +64,15 @@ class Detector:
         return head._replace(outlier=[weight, limit]), self.familiar[states] & (margins <= limit)
 
 
-def fit_detector(features: Singles, groups: Groups, known: Floats, lettered: Flags) -> Detector:
-    """`known` is each state's share of n-grams that the other groups have, and `lettered` whether it has a letter."""
-    sample = groups.representatives()[:SAMPLE]
+def fit_detector(
+    features: Singles, groups: Groups, known: Floats, lettered: Flags, usual: Flags, tuned: Flags
+) -> Detector:
+    """`known` is each state's share of n-grams that the other groups have, and `lettered` whether it has a letter.
+
+    The `usual` states are those that others must be like. Those that the base was `tuned` on set no limit.
+    """
+    (states,), copies = np.nonzero(usual), groups.copies * (usual & ~tuned)
+    sample = states[np.sort(np.unique(groups.of_state[states], return_index=True)[1])[:SAMPLE]]
     inputs, folds = novelty_inputs(features[sample]), groups.of_state % FOLDS
     whole, distances = Gaussian.fit(inputs), np.empty(len(known))
     for fold in np.unique(folds):
@@ -74,9 +80,9 @@ def fit_detector(features: Singles, groups: Groups, known: Floats, lettered: Fla
         gaussian, (states,) = Gaussian.fit(others) if len(others) else whole, np.nonzero(folds == fold)
         for part in np.array_split(states, -(-len(states) // _BLOCK)):
             distances[part] = gaussian.distances(novelty_inputs(features[part]))
-    farthest = float(np.quantile(np.repeat(distances, groups.copies), 1 - TOO_FAR))
-    fewest = max(float(np.quantile(np.repeat(known, groups.copies), TOO_UNKNOWN)), 1e-6)
-    letters = bool(lettered.mean() > 1 - TOO_FAR)
+    farthest = float(np.quantile(np.repeat(distances, copies), 1 - TOO_FAR))
+    fewest = max(float(np.quantile(np.repeat(known, copies), TOO_UNKNOWN)), 1e-6)
+    letters = bool(lettered[usual].mean() > 1 - TOO_FAR)
     familiar = (distances <= farthest) & (known >= fewest) & (lettered | (not letters))
     return Detector(
         Novelty(len(whole.axes), farthest, fewest, letters), whole.centre, Quantized.of(whole.axes), distances, familiar

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,8 +42,8 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
     vocabulary = tfidf.Vocabulary.fit([dataset.texts[i] for i in firsts], most_ngrams)
     texts = dataset.texts[: len(groups.of_state)]
     known = vocabulary.known_shares(texts)
-    unseen = groups if dataset.tuned is None else replace(groups, copies=groups.copies * ~dataset.tuned)
-    detector = fit_detector(features, unseen, known, np.array(list(map(has_letters, texts))))
+    tuned = np.zeros(len(texts), bool) if dataset.tuned is None else dataset.tuned
+    detector = fit_detector(features, groups, known, np.array(list(map(has_letters, texts))), dataset.promised, tuned)
     typical, are_typical = typical_states(texts, known, max(len(each.question.labels) for each in dataset.examples))
     poll()
     centre = features[firsts[:10_000]].mean(axis=0)
@@ -62,7 +62,7 @@ def train(dataset: Dataset, weights: str, keep: Keep, poll: Callable[[], object]
     fitted, questions, evidence, exits = [found[each.question.id] for each in dataset.examples], {}, [], []
     early_weights, logistic, has_room = [], False, 2 * len(vocabulary.keys) < most_ngrams
     for each, own in zip(dataset.examples, fitted, strict=True):
-        apart = has_room and wants_logistic(each)
+        apart = has_room and not each.teacher and wants_logistic(each)
         first = regression.fit_logistic(each) if apart else Solution(own.lexical, own.lexical_held_out)
         questions[each.question.id], held_out, share = _stages(dataset, each, own, first, detector, are_typical)
         logistic |= apart and share > 0
@@ -115,7 +115,8 @@ def _stages(
         Predictions(link.probabilities(question, first, ngrams.held_out), labels),
         np.zeros_like(familiar),
     )
-    if threshold := exit_threshold(early, late, typical[states]):
+    # With a teacher, the n-grams know states that are unlike the labelled ones, and cannot tell them apart.
+    if not examples.teacher and (threshold := exit_threshold(early, late, typical[states])):
         head, exits = head._replace(early=first, exit=threshold), typical[states] & (early.top >= threshold)
         late.probabilities[exits] = early.probabilities[exits]
     return (

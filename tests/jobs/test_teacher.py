@@ -6,6 +6,7 @@ import sqlite3
 import numpy as np
 import pytest
 
+from bench.accuracy.tasks import lines_of
 from ollaya import OllayaError
 from ollaya.jobs.train.teacher import FILE
 from ollaya.server.jobs import LocalEngine
@@ -85,6 +86,13 @@ def test_enough_labels_bring_the_promise_and_the_teacher_fills_the_empty_cells(e
     assert train(rows, unlabelled=None)["questions"]["intent"]["n"] == 320
     assert asked == [row["text"] for row in TICKETS[::3]]
     assert np.mean([answer["accepted"] for answer in answers(embed_engine, "student")]) > 0.8
+
+
+def test_the_promise_does_not_reach_states_that_only_the_teacher_has_seen(embed_engine, train):
+    others = lines_of("harmless.txt")
+    assert train(TICKETS, unlabelled=[{"text": text} for text in others])["questions"]["intent"]["threshold"]
+    found = [each["answers"]["intent"] for each in embed_engine.decide_batch("student", others)]
+    assert np.mean([answer.get("reason") == "unfamiliar" for answer in found]) > 0.9
 
 
 def test_a_question_with_no_labels_is_learned_beside_one_that_has_them(train):

@@ -107,7 +107,7 @@ class BaseChooser:
         small = (base for base in bases if base.name in (DEFAULT_BASE, MULTILINGUAL))
         chosen = next((base for base in small if not _is_better(trials[best], trials[base], 1)), best)
         figures = ", ".join(f"{base.name} {1 - trial.error:.1%}" for base, trial in trials.items())
-        measure = "AUC" if trials[chosen].ranked else "Right"
+        measure = "AUC" if trials[chosen].ranked else "Labels matched"
         self._reporter.note(
             f"keeping {chosen.name}, the quickest with as low a loss as any. {measure} on the sample: {figures}"
         )

@@ -82,7 +82,7 @@ class Finetuner:
         held_out = np.isin(groups.of_state, numbers[:: max(HELD_OUT, len(numbers) // MOST_HELD_OUT)])
         held_out &= ~groups.recurring
         judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
-        if not all(rows.any() for rows in judged):
+        if not all(held_out[each.states].any() for each in frozen.examples):
             self._reporter.warn(f"{name} was not fine-tuned: a question has too few labelled rows to hold some out")
             return frozen, 1
         model = self._store.resolve(name)

@@ -7,14 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ollaya.jobs import inputs
 from ollaya.jobs.advice import Advice
 from ollaya.jobs.asking import cut_warning
 from ollaya.jobs.names import canonical
 from ollaya.jobs.options import listed
-from ollaya.jobs.outcomes import check_escalation, recalls_of
+from ollaya.jobs.outcomes import Outcome, check_escalation, recalls_of
 from ollaya.jobs.progress import Reporter
 from ollaya.jobs.protocol import EngineClient, ModelInfo, OnProgress
 from ollaya.jobs.states import States
@@ -25,7 +23,6 @@ from ollaya.jobs.train.options import TrainOptions
 from ollaya.jobs.train.report import Report, agreement_of, outcome_of, summarise
 from ollaya.jobs.train.rows import Rows, add_unlabelled, check_has_rows, read_labelled, with_answers
 from ollaya.jobs.train.runs import TrainingRun, run_training
-from ollaya.jobs.train.sample import on_sample, read_sample
 from ollaya.schema.errors import refused
 from ollaya.tables.cells import quoted
 from ollaya.tables.labels import Labels
@@ -51,10 +48,7 @@ def _train(
     labelled = None if data is None else read_labelled(engine, data, names[0], options, reporter)
     rows = add_unlabelled(engine, labelled, options.teacher, options, reporter) if options.teacher else labelled
     assert rows
-    table, questions, labels, sampled = rows.table, rows.questions, rows.labels, None
-    if labelled and options.sampled_column:
-        sampled = read_sample(labelled.table, options.sampled_column, labelled.labels)
-        sampled = np.pad(sampled, (0, table.size - len(sampled)), constant_values=True)
+    table, questions, labels = rows.table, rows.questions, rows.labels
     recalls = recalls_of(options, labels.questions)
     check_escalation(options, labels.questions)
     described = {name: inputs.ensure_model(engine, name, reporter) for name in names}
@@ -75,18 +69,9 @@ def _train(
     if options.finetune:
         kept, attempts = finetuner.improve(frozen, options.confidence)
         runs, compared = runs + [kept] * (kept is not frozen), compared * attempts
-    target = options.target and options.target.among(compared)
-    outcomes = {}
-    measured = on_sample(kept, sampled)
-    for examples, evidence in zip(measured.examples, measured.evidence, strict=True):
-        key = examples.question.id
-        if examples.shares is None:
-            outcomes[key] = outcome_of(kept, examples.learned, evidence, options.target, target, recalls[key])
-        else:
-            outcomes[key] = agreement_of(examples, evidence, options.teacher or "")
-        reporter.warn(*(f"{key}: {text}" for text in outcomes[key].warnings))
+    outcomes = _outcomes(kept.on_sample(rows.sampled), compared, recalls, options, reporter)
     advice = [Advice.of(examples, evidence.predictions) for examples, evidence in frozen.labelled]
-    summaries = [summarise(on_sample(run, sampled), outcomes if run is kept else {}) for run in runs]
+    summaries = [summarise(run.on_sample(rows.sampled), outcomes if run is kept else {}) for run in runs]
     name = canonical(options.name)
     report = Report.of(name, kept, table, options.target, outcomes, summaries, advice, reporter)
     if labelled:
@@ -144,6 +129,20 @@ def _run(
         )
     reporter.warn(*kept.warnings, *[cut_warning(kept.cut)] * (kept.cut > 0))
     return runs, kept, compared
+
+
+def _outcomes(
+    run: TrainingRun, compared: float, recalls: dict[str, dict[int, float]], options: TrainOptions, reporter: Reporter
+) -> dict[str, Outcome]:
+    outcomes, tested = {}, options.target and options.target.among(compared)
+    for examples, evidence in zip(run.examples, run.evidence, strict=True):
+        key = examples.question.id
+        if examples.shares is None:
+            outcomes[key] = outcome_of(run, examples.learned, evidence, options.target, tested, recalls[key])
+        else:
+            outcomes[key] = agreement_of(examples, evidence, options.teacher or "")
+        reporter.warn(*(f"{key}: {text}" for text in outcomes[key].warnings))
+    return outcomes
 
 
 def _unread_share(states: States, described: dict[str, ModelInfo], base: Base) -> float:

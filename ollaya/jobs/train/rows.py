@@ -16,8 +16,9 @@ from ollaya.jobs.progress import Reporter
 from ollaya.jobs.protocol import EngineClient, RawQuestions
 from ollaya.jobs.states import check_no_leak
 from ollaya.jobs.train.options import TrainOptions
+from ollaya.jobs.train.sample import read_sample
 from ollaya.jobs.train.teacher import ask_teacher
-from ollaya.schema.arrays import Singles
+from ollaya.schema.arrays import Flags, Singles
 from ollaya.schema.errors import refused
 from ollaya.schema.validation import parse_questions
 from ollaya.schema.wording import has_no_wording
@@ -39,6 +40,7 @@ class Rows:
     table: Table
     questions: RawQuestions
     labels: Labels  # with the teacher's top answers where the table has no label
+    sampled: Flags | None  # [rows]: those that may measure the model
     taught: Mapping[str, Singles] = field(default_factory=dict)  # by question, [rows, options]: those, or zeros
 
 
@@ -60,7 +62,8 @@ def read_labelled(
     questions = choose_questions(table, given, own)
     labels = inputs.read_labels(table, questions, reporter)
     check_no_leak(table, labels, listed(options.known_column))
-    return Rows(table, questions, labels)
+    sampled = read_sample(table, options.sampled_column, labels) if options.sampled_column else None
+    return Rows(table, questions, labels, sampled)
 
 
 def add_unlabelled(
@@ -92,11 +95,13 @@ def add_unlabelled(
             f"{teacher} reads a question's wording, and the yes/no question {quoted(bare)} has none. "
             "Give it a statement with --questions"
         )
-    found = np.full((table.size, len(parsed)), UNLABELLED)
+    found, sampled = np.full((table.size, len(parsed)), UNLABELLED), None
     if labelled:
         places = [list(questions).index(question.id) for question in labelled.labels.questions]
         found[: labelled.table.size, places] = labelled.labels.options
-    return Rows(_checked(engine, table, options), questions, Labels(list(parsed), found, []))
+        if labelled.sampled is not None:
+            sampled = np.pad(labelled.sampled, (0, table.size - labelled.table.size), constant_values=True)
+    return Rows(_checked(engine, table, options), questions, Labels(list(parsed), found, []), sampled)
 
 
 def with_answers(engine: EngineClient, rows: Rows, teacher: str, reporter: Reporter) -> Rows:

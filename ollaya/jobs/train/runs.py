@@ -16,6 +16,7 @@ from ollaya.jobs.states import UNREAD, States
 from ollaya.jobs.summary import option_names
 from ollaya.jobs.train.features import Base
 from ollaya.jobs.train.rows import Rows
+from ollaya.jobs.train.sample import check_sampled
 from ollaya.learning.dataset import Dataset, Examples, Fields, names_of
 from ollaya.learning.groups import Groups, alike_in_meaning, alike_in_rare_ngrams
 from ollaya.learning.selection import SHARES, Trial, directions_of, try_features
@@ -55,6 +56,15 @@ class TrainingRun:
     def labelled(self) -> list[tuple[Examples, Evidence]]:
         """Of the questions that have labels, and not only a teacher's answers."""
         return [each for each in zip(self.examples, self.evidence, strict=True) if each[0].shares is None]
+
+    def on_sample(self, sampled: Flags | None) -> TrainingRun:
+        """The same model, with only the table's sampled rows to judge it by."""
+        if sampled is None:
+            return self
+        masks = [sampled[each.rows] for each in self.examples]
+        for each, kept in zip(self.examples, masks, strict=True):
+            check_sampled(each.question.id, kept)  # again, since a row may not have been read
+        return self.take(masks)
 
     def take(self, rows: Sequence[Flags]) -> TrainingRun:
         """The same model, with only these rows of each question to judge it by."""
