@@ -140,10 +140,17 @@ def test_the_frozen_model_is_kept_where_there_is_nothing_to_gain(small, tmp_path
     assert len(list((tmp_path / "store/cache").iterdir())) == 1  # the other weights are gone
 
 
-def test_too_few_rows_are_learned_frozen(small):
-    report = small.train(ROWS[:120], name="new", base="small", finetune=True)
+@pytest.mark.parametrize(
+    ("rows", "why"),
+    [
+        (ROWS[:120], "at least 200 different rows"),
+        ([row | {"first": "rare" if i < 20 else "usual"} for i, row in enumerate(ROWS[:500])], 'rows of "rare" in'),
+    ],
+)
+def test_too_few_rows_are_learned_frozen(small, rows, why):
+    report = small.train(rows, name="new", base="small", finetune=True)
     assert not report["finetuned"]
-    assert any("at least 200 different rows" in warning for warning in report["warnings"])
+    assert any(why in warning for warning in report["warnings"])
 
 
 @pytest.mark.parametrize("step", ["fine-tuning on cpu", "small, fine-tuned", "a full disk"])

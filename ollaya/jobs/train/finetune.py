@@ -16,8 +16,10 @@ from ollaya.backends.onnx.lora import open_weights
 from ollaya.backends.pytorch import TorchGraph, training_on
 from ollaya.jobs.progress import Reporter
 from ollaya.jobs.protocol import EngineClient
+from ollaya.jobs.summary import option_names
 from ollaya.jobs.train.features import Base
 from ollaya.jobs.train.runs import TrainingRun, run_tuned
+from ollaya.learning.acceptance import FEW_OPTIONS, rare_labels
 from ollaya.learning.dataset import Fields
 from ollaya.learning.finetuning import CHECKS, State, Task, finetune
 from ollaya.learning.metrics import Predictions
@@ -33,9 +35,11 @@ from ollaya.store.files import storage_errors
 from ollaya.store.local import Store
 from ollaya.store.model import StoredModel
 from ollaya.store.sources.folder import staged_name, staging
+from ollaya.tables.cells import quoted
 
 HELD_OUT, MOST_HELD_OUT = 5, 2000  # one group in five, and about so many at most
 LEAST_GROUPS = 200  # with fewer, those that are held out could not show a gain
+LEAST_RARE = 15  # held-out groups of a rare label, which its bias and its ceiling rest on
 CLEAR = 3  # standard errors, beyond which luck had no part in the choice
 LAST_SHARE = 0.8  # of the risk of a false promise, for the last check's weights. The earlier ones have the rest
 MOST_TOKENS = 512  # of a field, that the weights learn from
@@ -75,16 +79,13 @@ class Finetuner:
     def improve(self, frozen: TrainingRun, confidence: float) -> tuple[TrainingRun, float]:
         """The fine-tuned model unless the frozen one is as good, and among how many luck may have picked it."""
         name, groups = frozen.base.name, frozen.groups
-        if groups.count() < LEAST_GROUPS:
-            self._reporter.warn(f"{name} was not fine-tuned: that takes at least {LEAST_GROUPS} different rows")
-            return frozen, 1
         numbers = groups.of_state[groups.representatives()]
         held_out = np.isin(groups.of_state, numbers[:: max(HELD_OUT, len(numbers) // MOST_HELD_OUT)])
         held_out &= ~groups.recurring
-        judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
-        if not all(held_out[each.states].any() for each in frozen.examples):
-            self._reporter.warn(f"{name} was not fine-tuned: a question has too few labelled rows to hold some out")
+        if reason := _why_too_few(frozen, held_out):
+            self._reporter.warn(f"{name} was not fine-tuned: {reason}")
             return frozen, 1
+        judged = [_judged(each.states, held_out, groups.recurring) for each in frozen.examples]
         model = self._store.resolve(name)
         count = len(frozen.texts)  # the labels' names follow the states, and are learned from
         shares = [each.shares_of(count) for each in frozen.examples]
@@ -127,6 +128,22 @@ class Finetuner:
             finally:
                 with suppress(OllayaError):
                     self._engine.delete(name)  # which unloads it too
+
+
+def _why_too_few(frozen: TrainingRun, held_out: Flags) -> str | None:
+    if frozen.groups.count() < LEAST_GROUPS:
+        return f"that takes at least {LEAST_GROUPS} different rows"
+    for each in frozen.examples:
+        key, names, unseen = quoted([each.question.id]), option_names(each.question), held_out[each.states]
+        if not unseen.any():
+            return f"{key} has too few labelled rows to hold some out"
+        for option in rare_labels(each.labels, len(names)) if len(names) <= FEW_OPTIONS and each.shares is None else ():
+            if frozen.groups.count(each.states[unseen & (each.labels == option)]) < LEAST_RARE:
+                return (
+                    f"too few rows of {quoted([names[option]])} in {key} would be held out to keep that rare label "
+                    f"from being missed. Label about {HELD_OUT * (LEAST_RARE + 5)} different ones"
+                )
+    return None
 
 
 def _gain(tuned: TrainingRun, frozen: TrainingRun) -> float:
