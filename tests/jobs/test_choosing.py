@@ -70,9 +70,10 @@ def test_a_larger_base_that_is_no_better_is_not_kept(engine_with):
     assert any(note.startswith("keeping embed,") for note in report["notes"])
 
 
-def test_other_languages_bring_a_multilingual_base(engine_with):
+@pytest.mark.parametrize("count", [200, 20])
+def test_other_languages_bring_a_multilingual_base(engine_with, count):
     rows = [
         row | {"text": f"Здравствуйте, помогите мне, пожалуйста, с моим вопросом: {row['text']}"} for row in TICKETS
     ]
     with engine_with({"embed": "seeded", "embed:multilingual": "real"}) as engine:
-        assert engine.train(rows, name="new")["base"] == "embed:multilingual"
+        assert engine.train(rows[:count], name="new")["base"] == "embed:multilingual"

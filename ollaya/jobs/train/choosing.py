@@ -28,6 +28,7 @@ DEFAULT_BASE, MULTILINGUAL, LARGER, FOR_TONE = "embed", "embed:multilingual", "e
 INT8 = {DEFAULT_BASE: "embed:small-int8"} | {name: f"{name}-int8" for name in (MULTILINGUAL, LARGER, FOR_TONE)}
 INT8_LOSS = 0.01  # the share by which it may raise the loss
 FOREIGN = 0.1  # the share of states in other languages from which a multilingual base is tried
+MOSTLY_FOREIGN = 0.5
 MUCH_ERROR = 0.07
 TONE_OPTIONS = 7  # a question with more is about topics, which a sentence encoder reads better
 LEAST_STATES = 100  # fewer cannot tell two bases apart
@@ -94,15 +95,16 @@ class BaseChooser:
 
         `run` was on `first`, at any precision.
         """
-        bases = [first]
-        for name, reason in _rivals(run, self._foreign, only_small).items() if self._size >= LEAST_STATES else ():
+        bases, few = [first], self._size < LEAST_STATES
+        rivals = {} if few and self._foreign < MOSTLY_FOREIGN else _rivals(run, self._foreign, only_small)
+        for name, reason in rivals.items():
             self._reporter.note(f"trying {name} on {self._size:,} states, since {reason}. It is downloaded if need be")
             try:
                 bases.append(self._open(name))
             except OllayaError as error:
                 self._reporter.warn(f"{name} was not tried: {error}")
-        if len(bases) == 1:
-            return first, 1
+        if len(bases) == 1 or few:  # then the language alone decides
+            return bases[-1], 1
         trials, best = {base: self._trial(base) for base in bases}, min(bases, key=self._loss)
         small = (base for base in bases if base.name in (DEFAULT_BASE, MULTILINGUAL))
         chosen = next((base for base in small if not _is_better(trials[best], trials[base], 1)), best)
@@ -124,7 +126,7 @@ def _rivals(first: TrainingRun, foreign: float, only_small: bool) -> dict[str, s
     rivals = {MULTILINGUAL: f"{foreign:.0%} of the states are not in English"} if foreign >= FOREIGN else {}
     errors = [_error(each.predictions) for each in first.evidence]
     weak = [each.question for each, error in zip(first.examples, errors, strict=True) if error > MUCH_ERROR]
-    if weak and foreign < 0.5 and not only_small:
+    if weak and foreign < MOSTLY_FOREIGN and not only_small:
         rivals[LARGER] = reason = f"{first.base.name} is wrong {max(errors):.0%} of the time"
         if any(len(question.labels) <= TONE_OPTIONS or question.type == "score" for question in weak):
             rivals[FOR_TONE] = reason
