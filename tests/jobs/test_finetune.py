@@ -140,6 +140,14 @@ def test_the_frozen_model_is_kept_where_there_is_nothing_to_gain(small, tmp_path
     assert len(list((tmp_path / "store/cache").iterdir())) == 1  # the other weights are gone
 
 
+def test_a_teachers_answers_can_be_fine_tuned_on(small):
+    texts = [{"text": row["text"]} for row in ROWS[:300]]
+    report = small.train(name="new", base="small", unlabelled=texts, teacher="kept", finetune=True)
+    assert any("fine-tuning took small from" in note for note in report["notes"])
+    assert "accuracy" not in report["questions"]["first"]
+    assert "accepted" not in answers(small, "new")[0]
+
+
 @pytest.mark.parametrize(
     ("rows", "why"),
     [

@@ -64,6 +64,12 @@ def test_with_no_labels_it_reports_agreement_and_promises_nothing(embed_engine, 
     assert ours == pytest.approx(theirs, abs=0.05)
 
 
+def test_an_answer_that_the_teacher_seldom_gives_is_warned_of(train):
+    others = [{"text": row["text"]} for row in TICKETS if row["intent"] != "exchange rate"]
+    (warning,) = train(unlabelled=others)["warnings"]
+    assert 'embed gave "exchange rate" to under 10 rows' in warning
+
+
 def test_a_few_labels_correct_a_teacher_and_alone_measure_the_model(embed_engine, train):
     swap = dict(zip(LABELS[:2], LABELS[1::-1], strict=True))  # the teacher is now wrong about two labels in eight
     few, new = ([row | {"intent": swap.get(row["intent"], row["intent"])} for row in rows] for rows in (FIVE_EACH, NEW))

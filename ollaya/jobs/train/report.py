@@ -139,7 +139,13 @@ def agreement_of(examples: Examples, evidence: Evidence, teacher: str) -> Outcom
         f"learned from {teacher}'s answers to {len(examples.learned.rows):,} rows, and agrees with {agreement:.1%} of "
         "those that were held out. It takes labelled rows to tell how often it is right, and to promise anything"
     )
-    outcome = outcomes.outcome_of(examples.question, {"temperature": temperature}, summary, evidence, None, {}, [])
+    question, warnings = examples.question, []
+    if scarce := [name for name, n in zip(option_names(question), examples.counts, strict=True) if n < FEW_OF_A_LABEL]:
+        warnings.append(
+            f"{teacher} gave {quoted(scarce[:5])}{' and others' * (len(scarce) > 5)} to under {FEW_OF_A_LABEL} rows, "
+            "so the model will miss many such states. Add more rows"
+        )
+    outcome = outcomes.outcome_of(question, {"temperature": temperature}, summary, evidence, None, {}, warnings)
     return replace(outcome, figures={"n": len(logits), "agreement": agreement})
 
 
