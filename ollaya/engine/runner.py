@@ -104,12 +104,12 @@ class Runner:
         """PERF: stepping on the loop saves two wake-ups, a third of what the server adds to a small network."""
         scheduler = self._scheduler
         if scheduler and scheduler.add(item, inline):
-            try:
-                with self._on_loop:
+            with self._on_loop:  # so the network's thread cannot report its end before a failure is reported
+                try:
                     while (ended := scheduler.step(wait=False)) is not None:
                         _settle(ended)
-            except Exception as error:
-                self._fail(scheduler, error)
+                except Exception as error:
+                    self._fail(scheduler, error)
             if not self.alive():
                 self.close()
 

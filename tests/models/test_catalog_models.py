@@ -59,10 +59,11 @@ def test_an_encoders_recipe_runs_as_its_authors_config_does(name, tmp_path):
     source = importer.inspect(getattr(checkpoints, f"write_{kind}")(tmp_path, **thetas, **labels))
     seeded = source.checkpoint.recipe
     sizes = {key: value for key, value in seeded["config"].items() if SIZE.fullmatch(key)}
-    assert recipe.keys() - {"normalise"} == seeded.keys()
+    assert recipe.keys() - {"normalise", "statements"} == seeded.keys()
     assert recipe["special_tokens"].keys() == seeded["special_tokens"].keys()
     shrunk = recipe | {"config": recipe["config"] | sizes, "special_tokens": seeded["special_tokens"]}
     shrunk |= {key: seeded.get(key) for key in ("hypotheses", "normalise") if key in recipe}
+    shrunk.pop("statements", None)  # like the two above, it is the catalog's choice and no part of the author's config
     logits = []
     for i, checkpoint in enumerate([source.checkpoint, replace(source.checkpoint, recipe=shrunk)]):
         with Loaded(Source(checkpoint, {}), tmp_path / f"cache{i}", "int16") as loaded:

@@ -96,7 +96,13 @@ def table_of(page, folder):
 
 def copied(page, within):
     """Press Copy, and paste into a field that is there for the moment."""
-    page.locator(within).get_by_role("button", name=re.compile("Copy|Copied")).click()
+    button = page.locator(within).get_by_role("button", name=re.compile("Copy|Copied")).element_handle()
+    button.evaluate("""(button) => {
+        const watch = (done) => new MutationObserver(() => button.textContent === "Copied" && done());
+        button.written = new Promise((done) => watch(done).observe(button, { childList: true }));
+    }""")
+    button.click()
+    button.evaluate("(button) => button.written")  # the clipboard is written after the click has returned
     field = page.evaluate_handle("document.body.appendChild(document.createElement('textarea'))")
     field.press("Control+V")
     return field.evaluate("(field) => (field.remove(), field.value)")
