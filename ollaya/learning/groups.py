@@ -62,7 +62,7 @@ class Groups:
 
     def representatives(self) -> Ints:
         """The first state of each group."""
-        return _firsts(self.of_state)
+        return first_of_each(self.of_state)
 
 
 def alike_in_words(texts: Sequence[str]) -> Ints:
@@ -125,7 +125,7 @@ def alike_in_meaning(alike: Ints, directions: Singles, labels: int, translated: 
     `labels` is the most that a question has.
     `translated` says that the rows may be translations which the encoder cannot read well.
     """
-    firsts = _firsts(alike)
+    firsts = first_of_each(alike)
     if len(firsts) <= 2 * NEIGHBOURS:
         return alike
     # Each group is its members' mean, in which the greetings and signatures that differ between them cancel.
@@ -168,7 +168,8 @@ def _mutual(neighbours: Ints, distances: Singles) -> Pairs:
     return pairs[kept, 0], pairs[kept, 1]
 
 
-def _firsts(numbers: Ints) -> Ints:
+def first_of_each(numbers: Ints) -> Ints:
+    """Rising positions: where each number first occurs."""
     return np.sort(np.unique(numbers, return_index=True)[1])
 
 

@@ -42,6 +42,11 @@ class Predictions:
         """Each row's negative log-likelihood, kept finite."""
         return np.asarray(-np.log(np.maximum(self.of_label, np.finfo(np.float64).eps)))
 
+    @property
+    def squared_errors(self) -> Floats:
+        """Each row's, summed over the options."""
+        return np.asarray(np.einsum("ij,ij->i", self.probabilities, self.probabilities) - 2 * self.of_label + 1)
+
 
 def measure(
     predictions: Predictions, ordinal: bool = False, accepted: Flags | None = None, names: Sequence[str] = ()
@@ -142,9 +147,8 @@ def macro_f1(counts: Ints) -> float:
 
 def brier(predictions: Predictions) -> float:
     """Squared error summed over the options; with two options, that of one alone."""
-    p = predictions.probabilities
-    total = float((np.einsum("ij,ij->i", p, p) - 2 * predictions.of_label + 1).mean())
-    return total / 2 if p.shape[1] == 2 else total
+    total = float(predictions.squared_errors.mean())
+    return total / 2 if predictions.probabilities.shape[1] == 2 else total
 
 
 def reliability(predictions: Predictions) -> list[tuple[int, float, float]]:

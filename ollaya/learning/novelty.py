@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ollaya.learning.groups import Groups
+from ollaya.learning.groups import Groups, first_of_each
 from ollaya.learning.pca import principal_components
 from ollaya.schema.arrays import Flags, Floats, Ints, Singles
 from ollaya.schema.heads import Head, Novelty
@@ -72,7 +72,7 @@ def fit_detector(
     The `usual` states are those that others must be like. Those that the base was `tuned` on set no limit.
     """
     (states,), copies = np.nonzero(usual), groups.copies * (usual & ~tuned)
-    sample = states[np.sort(np.unique(groups.of_state[states], return_index=True)[1])[:SAMPLE]]
+    sample = states[first_of_each(groups.of_state[states])[:SAMPLE]]
     inputs, folds = novelty_inputs(features[sample]), groups.of_state % FOLDS
     whole, distances = Gaussian.fit(inputs), np.empty(len(known))
     for fold in np.unique(folds):

@@ -14,6 +14,7 @@ from ollaya.jobs.train.features import Base
 from ollaya.jobs.train.runs import TrainingRun, run_trial
 from ollaya.learning.acceptance import rare_labels
 from ollaya.learning.dataset import Fields
+from ollaya.learning.groups import first_of_each
 from ollaya.learning.metrics import Predictions
 from ollaya.learning.selection import SAMPLE, SCARCE_ROWS, Trial, misranked
 from ollaya.learning.thresholds import effective_attempts
@@ -143,7 +144,7 @@ def _error(predictions: Predictions) -> float:
 
 def _distinct(states: States) -> Ints:
     """States of which none is a near copy of another, in an order that owes nothing to their labels."""
-    return np.sort(np.unique(states.alike, return_index=True)[1])
+    return first_of_each(states.alike)
 
 
 def _rare_states(states: States, labels: Labels) -> Ints:

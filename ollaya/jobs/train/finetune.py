@@ -22,12 +22,11 @@ from ollaya.jobs.train.runs import TrainingRun, run_tuned
 from ollaya.learning.acceptance import FEW_OPTIONS, rare_labels
 from ollaya.learning.dataset import Fields
 from ollaya.learning.finetuning import CHECKS, State, Task, finetune
-from ollaya.learning.metrics import Predictions
 from ollaya.learning.thresholds import effective_attempts
 from ollaya.models import load_network
 from ollaya.models.architectures import encoders
 from ollaya.models.embed.model import Embed
-from ollaya.schema.arrays import Flags, Floats, Ints
+from ollaya.schema.arrays import Flags, Ints
 from ollaya.schema.compute import Compute
 from ollaya.schema.errors import OllayaError, refused
 from ollaya.store.checkpoint import Source
@@ -149,13 +148,9 @@ def _why_too_few(frozen: TrainingRun, held_out: Flags) -> str | None:
 def _gain(tuned: TrainingRun, frozen: TrainingRun) -> float:
     """By how many standard errors its Brier score on the same rows is lower."""
     pairs = zip(frozen.evidence, tuned.evidence, strict=True)
-    of_rows = np.concatenate([_brier(old.predictions) - _brier(new.predictions) for old, new in pairs])
+    of_rows = np.concatenate([old.predictions.squared_errors - new.predictions.squared_errors for old, new in pairs])
     gains = np.bincount(np.concatenate([each.groups for each in tuned.evidence]), of_rows)
     return float(gains.sum() / np.sqrt(np.square(gains).sum() + 1e-12))
-
-
-def _brier(predictions: Predictions) -> Floats:
-    return np.asarray(np.square(predictions.probabilities).sum(axis=1) - 2 * predictions.of_label + 1)
 
 
 def _judged(states: Ints, held_out: Flags, recurring: Flags) -> Flags:
