@@ -1,66 +1,19 @@
-/* The operators of the domain "ollaya": each checks its shapes, and shares a kernel's work among ONNX Runtime's threads. */
+/* Each operator checks its shapes, and shares a kernel's work among threads. */
+#include "operators.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels.h"
 #include "lanes.h"
-#include "ort.h"
 
-static const ort_api *ort;
+static int absent_or(ol_tensor t, size_t size) { return !t.data || t.size == size; }
 
-typedef struct { void *data; size_t rows, width, size; } tensor; /* data is NULL for an input left out */
-
-enum { MOST_INPUTS = 13 };
-
-typedef struct node node;
-typedef struct { ort_context *context; ort_status *failure; const node *node; size_t threads; tensor in[MOST_INPUTS]; } call;
-
-struct node {
-    void (*run)(call *);
-    int64_t bits, block, columns, gated, activation, rms, heads, causal, window;
-    float epsilon, scale;
-};
-
-/* ---- Calls into ONNX Runtime. The first failure is kept, and nothing runs after it. */
-
-static int check(call *c, ort_status *status) {
-    if (status && c->failure) ort->ReleaseStatus(status);
-    else if (status) c->failure = status;
-    return !c->failure;
+static int has_format(ol_call *c) {
+    return ol_require(c, ol_is_format(c->attributes->bits, c->attributes->block), "no such format");
 }
 
-static int require(call *c, int condition, const char *otherwise) {
-    return check(c, condition ? NULL : ort->CreateStatus(ORT_FAIL, otherwise));
-}
-
-static tensor input(call *c, size_t index) {
-    tensor t = {0};
-    const ort_value *value = NULL;
-    ort_shape *shape;
-    if (!check(c, ort->KernelContext_GetInput(c->context, index, &value)) || !value) return t;
-    if (!check(c, ort->GetTensorTypeAndShape(value, &shape))) return t;
-    int64_t dims[3] = {1, 1, 1};
-    size_t rank = 0;
-    check(c, ort->GetDimensionsCount(shape, &rank));
-    if (require(c, rank >= 1 && rank <= 3, "an input must have one to three axes"))
-        check(c, ort->GetDimensions(shape, dims + 3 - rank, rank));
-    ort->ReleaseTensorTypeAndShapeInfo(shape);
-    t.rows = dims[0] * dims[1], t.width = dims[2], t.size = t.rows * t.width;
-    check(c, ort->GetTensorMutableData(value, &t.data));
-    return t;
-}
-
-static void *output(call *c, size_t index, size_t rows, size_t width) {
-    ort_value *value;
-    void *data = NULL;
-    if (check(c, ort->KernelContext_GetOutput(c->context, index, (int64_t[]){rows, width}, 2, &value)))
-        check(c, ort->GetTensorMutableData(value, &data));
-    return data;
-}
-
-static int absent_or(tensor t, size_t size) { return !t.data || t.size == size; }
-
-/* ---- Sharing units of work. Input 0 of every operator is the number of threads. */
+/* ---- Sharing units of work */
 
 typedef void units_of_work(const void *job, size_t unit, size_t stop, float *scratch);
 typedef struct { ol_lanes lanes; units_of_work *work; const void *job; float *scratch; size_t floats; } shared;
@@ -71,15 +24,15 @@ static void run_lane(void *argument, size_t lane) {
     for (size_t moved = 0, unit, stop; ol_take(&s->lanes, lane, &moved, &unit, &stop);) s->work(s->job, unit, stop, scratch);
 }
 
-static void share(call *c, units_of_work *work, const void *job, size_t units, size_t scratch_floats) {
+static void share(ol_call *c, units_of_work *work, const void *job, size_t units, size_t scratch_floats) {
     if (c->failure || !units) return;
     shared s;
     s.work = work, s.job = job, s.floats = ol_ceil(scratch_floats, OL_LINE) * OL_LINE;
     ol_deal(&s.lanes, c->threads, units);
     s.scratch = s.floats ? aligned_alloc(OL_LINE, s.lanes.count * s.floats * sizeof(float)) : NULL;
-    if (!require(c, s.scratch || !s.floats, "out of memory")) return;
+    if (!ol_require(c, s.scratch || !s.floats, "out of memory")) return;
     if (s.lanes.count == 1) work(job, 0, units, s.scratch);
-    else check(c, ort->KernelContext_ParallelFor(c->context, run_lane, s.lanes.count, 0, &s));
+    else c->parallel(c, run_lane, &s, s.lanes.count);
     free(s.scratch);
 }
 
@@ -91,15 +44,16 @@ static void quantize_units(const void *job, size_t unit, size_t stop, float *scr
     while (unit < stop) ol_selected->quantize(job, unit++);
 }
 
-static void run_quantize(call *c) {
-    const node *n = c->node;
-    tensor x = c->in[1], gain = c->in[2], bias = c->in[3];
-    if (!require(c, absent_or(gain, x.width) && absent_or(bias, x.width), "the norm does not fit its input")) return;
+static void run_quantize(ol_call *c) {
+    const ol_attributes *n = c->attributes;
+    ol_tensor x = c->in[1], gain = c->in[2], bias = c->in[3];
+    ol_require(c, absent_or(gain, x.width) && absent_or(bias, x.width), "the norm does not fit its input");
+    if (!has_format(c)) return;
     ol_format format = ol_format_of(n->bits, n->block, x.width);
     ol_tiling tiling = ol_selected->tiling(&format, x.rows);
     ol_quantize job = {
-        .tiles = output(c, 0, tiling.count, tiling.bytes),
-        .y = gain.data ? output(c, 1, x.rows, x.width) : NULL,
+        .tiles = c->output(c, 0, tiling.count, tiling.bytes),
+        .y = gain.data ? c->output(c, 1, x.rows, x.width) : NULL,
         .x = x.data, .gain = gain.data, .bias = bias.data, .format = format, .tiling = tiling,
         .rms = n->rms, .epsilon = n->epsilon,
     };
@@ -139,24 +93,25 @@ static size_t band_of(const ol_tiling *tiling, size_t threads) {
     return ol_ceil(tiling->count, tiling->count < threads * SHORTEST_BAND ? bands : ol_ceil(bands, threads) * threads);
 }
 
-static void run_product(call *c) {
-    const node *n = c->node;
-    tensor x = c->in[1], tiles = c->in[2], residual = c->in[3];
+static void run_product(ol_call *c) {
+    const ol_attributes *n = c->attributes;
+    ol_tensor x = c->in[1], tiles = c->in[2], residual = c->in[3];
+    if (!has_format(c)) return;
     ol_format format = ol_format_of(n->bits, n->block, x.width);
     ol_tiling tiling = ol_selected->tiling(&format, x.rows);
     product_plan p = {.panels = ol_panels(n->columns, n->gated), .groups = ol_ceil(tiling.count, tiling.group)};
     int fits = tiles.size == tiling.count * tiling.bytes && absent_or(residual, x.rows * n->columns);
-    for (const tensor *panels = c->in + 4; p.matrices < MOST_MATRICES && panels->data; panels += 2, p.matrices++) {
-        tensor bias = panels[1];
+    for (const ol_tensor *panels = c->in + 4; p.matrices < MOST_MATRICES && panels->data; panels += 2, p.matrices++) {
+        ol_tensor bias = panels[1];
         fits &= panels->size == p.panels * format.panel_bytes && absent_or(bias, n->columns);
         p.jobs[p.matrices] = (ol_product){
-            .y = output(c, p.matrices, x.rows, n->columns), .tiles = tiles.data, .panels = panels->data, .bias = bias.data,
+            .y = c->output(c, p.matrices, x.rows, n->columns), .tiles = tiles.data, .panels = panels->data, .bias = bias.data,
             .residual = residual.data, .columns = n->columns, .format = format, .tiling = tiling,
             .gated = n->gated, .activation = n->activation,
         };
     }
     p.band = band_of(&tiling, c->threads);
-    if (require(c, fits, "the product's shapes differ")) share(c, product_units, &p, p.groups * p.matrices * p.panels, 0);
+    if (ol_require(c, fits, "the product's shapes differ")) share(c, product_units, &p, p.groups * p.matrices * p.panels, 0);
 }
 
 /* ---- Attention(threads, q, k, v, offsets, query offsets, positions, cos?, sin?, buckets?, keys?, queries?, bias?) -> y */
@@ -180,22 +135,22 @@ static size_t longest_row(const ol_attention *job, size_t rows, int64_t keys, in
     return longest;
 }
 
-static int buckets_fit(const ol_attention *job, tensor buckets, tensor keys, tensor queries) {
+static int buckets_fit(const ol_attention *job, ol_tensor buckets, ol_tensor keys, ol_tensor queries) {
     if (keys.size != queries.size || keys.rows != job->heads * job->size || buckets.size % 2 == 0) return 0;
     for (size_t i = 0; i < buckets.size; i++)
         if (job->buckets[i] < (i ? job->buckets[i - 1] : 0)) return 0;
     return (size_t)job->buckets[buckets.size - 1] + OL_RELATIVE_PADDING < keys.width && job->longest <= (size_t)job->reach + 1;
 }
 
-static void run_attention(call *c) {
-    const node *n = c->node;
-    const tensor *in = c->in, q = in[1], k = in[2], v = in[3], cos = in[7], sin = in[8], buckets = in[9], bias = in[12];
+static void run_attention(ol_call *c) {
+    const ol_attributes *n = c->attributes;
+    const ol_tensor *in = c->in, q = in[1], k = in[2], v = in[3], cos = in[7], sin = in[8], buckets = in[9], bias = in[12];
     int fits = n->heads > 0 && q.width % n->heads == 0 && k.width == q.width && v.width == q.width && v.rows == k.rows &&
                in[4].size > 1 && in[5].size == in[4].size && in[6].size == q.rows &&
                cos.size == sin.size && absent_or(cos, k.rows * (q.width / n->heads / 2));
-    if (!require(c, fits, "attention's shapes differ")) return;
+    if (!ol_require(c, fits, "attention's shapes differ")) return;
     ol_attention job = {
-        .y = output(c, 0, q.rows, q.width), .q = q.data, .k = k.data, .v = v.data, .cos = cos.data, .sin = sin.data,
+        .y = c->output(c, 0, q.rows, q.width), .q = q.data, .k = k.data, .v = v.data, .cos = cos.data, .sin = sin.data,
         .offsets = in[4].data, .query_offsets = in[5].data, .positions = in[6].data,
         .buckets = buckets.data, .relative_keys = in[10].data, .relative_queries = in[11].data,
         .heads = n->heads, .size = q.width / n->heads, .table_width = in[10].width, .reach = buckets.size / 2,
@@ -205,8 +160,8 @@ static void run_attention(call *c) {
     job.longest = longest_row(&job, rows, k.rows, q.rows);
     int in_reach = (!job.buckets || buckets_fit(&job, buckets, in[10], in[11])) &&
                    (!job.bias || (bias.rows == job.heads && bias.width % 2 && job.longest <= (size_t)job.bias_reach + 1));
-    if (require(c, job.longest, "attention's offsets do not match its rows") &&
-        require(c, in_reach, "a row is longer than its relative positions"))
+    if (ol_require(c, job.longest, "attention's offsets do not match its rows") &&
+        ol_require(c, in_reach, "a row is longer than its relative positions"))
         share(c, attention_units, &job, rows * job.heads, ol_selected->attention_scratch(&job));
 }
 
@@ -225,77 +180,20 @@ static void mean_units(const void *argument, size_t row, size_t stop, float *scr
     }
 }
 
-static void run_mean(call *c) {
-    tensor x = c->in[1], bounds = c->in[2];
+static void run_mean(ol_call *c) {
+    ol_tensor x = c->in[1], bounds = c->in[2];
     const int64_t *offsets = bounds.data;
     int fits = bounds.size > 1 && offsets[0] == 0 && offsets[bounds.size - 1] == (int64_t)x.rows;
     for (size_t r = 1; r < bounds.size; r++) fits &= offsets[r] > offsets[r - 1];
-    if (!require(c, fits, "the mean's offsets do not match its rows")) return;
-    mean_job job = {output(c, 0, bounds.size - 1, x.width), x.data, offsets, x.width};
+    if (!ol_require(c, fits, "the mean's offsets do not match its rows")) return;
+    mean_job job = {c->output(c, 0, bounds.size - 1, x.width), x.data, offsets, x.width};
     share(c, mean_units, &job, bounds.size - 1, 0);
 }
 
-/* ---- Registration. A signature has a letter a tensor: float, bytes or int64, in lower case if it is optional. */
-
-typedef struct { ort_operator base; const char *name, *inputs, *outputs; void (*run)(call *); } definition;
-
-static definition definitions[] = {
-    {.name = "Quantize", "IF", "B", run_quantize},
-    {.name = "Norm", "IFFf", "BF", run_quantize},
-    {.name = "Product", "IFBfBfbfbf", "Fff", run_product},
-    {.name = "Attention", "IFFFIIIffifff", "F", run_attention},
-    {.name = "Mean", "IFI", "F", run_mean},
+const ol_operator ol_operators[OL_OPERATORS] = {
+    {"Quantize", "IF", "B", run_quantize},
+    {"Norm", "IFFf", "BF", run_quantize},
+    {"Product", "IFBfBfbfbf", "Fff", run_product},
+    {"Attention", "IFFFIIIffifff", "F", run_attention},
+    {"Mean", "IFI", "F", run_mean},
 };
-
-#define OF(op) ((const definition *)(op))
-static int element(char letter) { return strchr("Ff", letter) ? ORT_FLOAT : strchr("Bb", letter) ? ORT_UINT8 : ORT_INT64; }
-static int presence(char letter) { return letter >= 'a' ? ORT_OPTIONAL : ORT_REQUIRED; }
-static const char *name(const ort_operator *op) { return OF(op)->name; }
-static const char *provider(const ort_operator *op) { return "CPUExecutionProvider"; }
-static int input_type(const ort_operator *op, size_t i) { return element(OF(op)->inputs[i]); }
-static int output_type(const ort_operator *op, size_t i) { return element(OF(op)->outputs[i]); }
-static size_t input_count(const ort_operator *op) { return strlen(OF(op)->inputs); }
-static size_t output_count(const ort_operator *op) { return strlen(OF(op)->outputs); }
-static int input_presence(const ort_operator *op, size_t i) { return presence(OF(op)->inputs[i]); }
-static int output_presence(const ort_operator *op, size_t i) { return presence(OF(op)->outputs[i]); }
-static int input_memory(const ort_operator *op, size_t i) { return 0; }
-
-static ort_status *create(const ort_operator *op, const ort_api *api, const ort_node *info, void **made) {
-    node *n = *made = malloc(sizeof *n);
-    if (!n) return ort->CreateStatus(ORT_FAIL, "out of memory");
-    *n = (node){.run = OF(op)->run, .bits = 16, .block = OL_LONGEST_BLOCK};
-#define READ(type, field) ort->ReleaseStatus(ort->KernelInfoGetAttribute_##type(info, #field, &n->field)) /* may be absent */
-    READ(int64, bits), READ(int64, block), READ(int64, columns), READ(int64, gated), READ(int64, activation), READ(int64, rms);
-    READ(int64, heads), READ(int64, causal), READ(int64, window), READ(float, epsilon), READ(float, scale);
-    return NULL;
-}
-
-static ort_status *compute(void *made, ort_context *context) {
-    call c = {.context = context, .node = made};
-    size_t count = 0;
-    check(&c, ort->KernelContext_GetInputCount(context, &count));
-    for (size_t i = 0; i < ol_min(count, MOST_INPUTS); i++) c.in[i] = input(&c, i);
-    if (!require(&c, c.in[0].size == 1 && *(int64_t *)c.in[0].data > 0, "there must be a thread")) return c.failure;
-    c.threads = ol_min(*(int64_t *)c.in[0].data, OL_MOST_LANES);
-    if (require(&c, ol_is_format(c.node->bits, c.node->block), "no such format")) c.node->run(&c);
-    return c.failure;
-}
-
-/* ONNX Runtime calls this for each session, always with Python's lock held. The domain lives as long as the process. */
-__attribute__((visibility("default"))) ort_status *RegisterCustomOps(ort_options *options, const ort_api_base *base) {
-    static ort_domain *domain;
-    call c = {0};
-    if (!domain) {
-        ort = base->GetApi(ORT_VERSION);
-        check(&c, ort->CreateCustomOpDomain("ollaya", &domain));
-        for (definition *d = definitions; !c.failure && d < definitions + sizeof definitions / sizeof *d; d++) {
-            d->base = (ort_operator){
-                .version = ORT_VERSION, .name = name, .provider = provider, .create = create, .compute = compute, .destroy = free,
-                .input_type = input_type, .input_count = input_count, .input_presence = input_presence, .input_memory = input_memory,
-                .output_type = output_type, .output_count = output_count, .output_presence = output_presence,
-            };
-            check(&c, ort->CustomOpDomain_Add(domain, &d->base));
-        }
-    }
-    return c.failure ? c.failure : ort->AddCustomOpDomain(options, domain);
-}

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,3 +20,17 @@ def pack(
 
 def spin(bits: int, rounds: int) -> float:
     """Run the product's instructions with no memory traffic, and count the operations. It measures the CPU's peak."""
+
+class Executor:
+    """Runs the steps of `csrc/executor.h`. Several threads may call it at once."""
+
+    def __init__(
+        self,
+        steps: list[tuple[str, dict[str, Any], list[int], list[int]]],
+        constants: dict[int, NDArray[Any]],
+        inputs: dict[str, int],
+        outputs: dict[str, int],
+    ) -> None:
+        """A step is an operator, its attributes, and the slots that it reads and writes. All numbers name slots."""
+
+    def run(self, feeds: dict[str, NDArray[Any]], threads: int) -> dict[str, NDArray[np.float32]]: ...

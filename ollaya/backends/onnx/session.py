@@ -1,4 +1,4 @@
-"""A prepared network, running on ONNX Runtime."""
+"""A prepared network, running on our executor or on ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import onnxruntime as ort
 from ollaya._native import kernels
 from ollaya.backends.mapped import MappedWeights
 from ollaya.backends.onnx import cuda
+from ollaya.backends.onnx.executor import open_executor
 from ollaya.backends.onnx.graph import DATA_FILE
 from ollaya.backends.onnx.prepare import BINNED, GRAPH_FILE, Describe, build, precision_of, prepare
 from ollaya.backends.onnx.replay import Replayer
@@ -34,7 +35,9 @@ class Session:
         self._threads, self._gpu = threads, gpu
         self.weights = MappedWeights(folder / DATA_FILE)
         start = functools.partial(_start, folder, lowering, threads, gpu)
-        self._engine = Replayer(start, gpu) if self.binned else _Plain(start(False), gpu)
+        self._executor = open_executor(folder) if self.integer else None
+        if not self._executor:
+            self._engine = Replayer(start, gpu) if self.binned else _Plain(start(False), gpu)
         size = (folder / DATA_FILE).stat().st_size
         device, vram = ("cpu", 0) if gpu is None else (f"cuda:{gpu}", size)
         self.placement = Placement(device, PRECISIONS[precision_of(lowering)], size, vram)
@@ -44,7 +47,10 @@ class Session:
 
         At an integer precision, several threads may call this at once, each with its own share of `threads`.
         """
-        results = self._engine.run(feeds | self._thread_feed(threads))
+        if executor := self._executor:
+            results = executor.run(feeds, threads or self._threads)
+        else:
+            results = self._engine.run(feeds | self._thread_feed(threads))
         self.weights.check()
         return results
 
@@ -59,9 +65,12 @@ class Session:
         return Resident(self._engine.session, self._gpu)
 
     def close(self) -> None:
-        with cuda.shared_lock(self._gpu):
-            self.__dict__.pop("resident", None)
-            self._engine.close()
+        if self._executor:
+            self._executor = None
+        else:
+            with cuda.shared_lock(self._gpu):
+                self.__dict__.pop("resident", None)
+                self._engine.close()
         self.weights.close()
 
     def _thread_feed(self, threads: int | None) -> Feeds:
