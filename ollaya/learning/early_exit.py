@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +13,34 @@ from ollaya.learning.metrics import Predictions
 from ollaya.schema.arrays import Flags, Floats
 from ollaya.schema.heads import Typical
 
-# The n-grams alone know less of what is unfamiliar, so these shares of the rows' own states go on to the encoder.
-TOO_UNKNOWN, TOO_SHORT, TOO_LONG = 0.25, 0.02, 0.02
-MANY_OPTIONS, TOO_UNKNOWN_OF_MANY = 30, 0.1  # so many labels leave few states on the subject that fit none
-SURE = 0.9
-MOST_LOST = 0.0015  # of the accuracy
-MOST_WRONG = 0.02  # of the answers that exit
+MANY_OPTIONS = 30  # so many labels leave few states on the subject that fit none
+MANY_ROWS = 6000  # so many measure the cost well. With fewer, new states lose up to twice what the held-out ones did
 LEAST_SHARE = 0.2  # a stage that answers fewer is not worth its time
 LEAST_ROWS = 200
 RARE_ROWS = 30  # a few rows of a rare label do not show all the words by which it is known
 
 
+class Limits(NamedTuple):
+    # The n-grams alone know less of what is unfamiliar, so these shares of the rows' own states go on to the encoder.
+    too_unknown: float = 0.25
+    odd_length: float = 0.02  # at each end
+    sure: float = 0.9
+    most_lost: float = 0.0015  # of the accuracy
+    most_wrong: float = 0.02  # of the answers that exit
+
+    @classmethod
+    def of(cls, rows: int, options: int) -> Limits:
+        if options < MANY_OPTIONS:
+            return cls()
+        return cls(too_unknown=0.1) if rows < MANY_ROWS else cls(0.05, 0.01, 0.8, 0.003, 0.03)
+
+
 def typical_states(texts: Sequence[Fields], known: Floats, options: int) -> tuple[Typical, Flags]:
     """The first stage's check, and which states pass it. `options` is the most that a question has."""
-    lengths = np.array([sum(map(len, fields)) for fields in texts])
-    shortest, longest = np.quantile(lengths, [TOO_SHORT, 1 - TOO_LONG]).tolist()
-    too_unknown = TOO_UNKNOWN_OF_MANY if options >= MANY_OPTIONS else TOO_UNKNOWN
-    limits = Typical(max(float(np.quantile(known, too_unknown)), 1e-6), shortest, longest)
-    return limits, (known >= limits.min_known) & (lengths >= shortest) & (lengths <= longest)
+    limits, lengths = Limits.of(len(texts), options), np.array([sum(map(len, fields)) for fields in texts])
+    shortest, longest = np.quantile(lengths, [limits.odd_length, 1 - limits.odd_length]).tolist()
+    check = Typical(max(float(np.quantile(known, limits.too_unknown)), 1e-6), shortest, longest)
+    return check, (known >= check.min_known) & (lengths >= shortest) & (lengths <= longest)
 
 
 def wants_logistic(examples: Examples) -> bool:
@@ -47,11 +58,12 @@ def exit_threshold(early: Predictions, late: Predictions, typical: Flags) -> flo
         return None
     # Of two options, the rarer is what people look for, so its rows weigh as they do in the balanced accuracy.
     weights = np.maximum(len(labels) / (2 * counts[labels]), 1) if options == 2 else 1
-    (rows,) = np.nonzero(typical & (top >= SURE))
+    limits = Limits.of(len(labels), options)
+    (rows,) = np.nonzero(typical & (top >= limits.sure))
     rows = rows[np.argsort(-top[rows], kind="stable")]
     lost = np.cumsum((weights * (1.0 * early.wrong - late.wrong))[rows])
     wrong = np.cumsum(early.wrong[rows]) / np.arange(1, len(rows) + 1)
-    (good,) = np.nonzero((lost <= MOST_LOST * len(labels)) & (wrong <= MOST_WRONG))
+    (good,) = np.nonzero((lost <= limits.most_lost * len(labels)) & (wrong <= limits.most_wrong))
     if not len(good) or good[-1] < LEAST_SHARE * len(labels):
         return None
     return float(top[rows[good[-1]]])
