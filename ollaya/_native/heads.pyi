@@ -19,14 +19,12 @@ def to_rbf(cosines: NDArray[np.float32], gamma: float) -> None:
 def scores(weights: NDArray[np.float32], x: NDArray[np.float32]) -> NDArray[np.float64]:
     """weights @ x."""
 
-def add_rows(
-    y: NDArray[np.float64],
-    weights: NDArray[np.float32],
-    positions: NDArray[np.int32],
-    values: NDArray[np.float32],
-    scale: float,
-) -> None:
-    """y += scale * values @ weights[positions]."""
+class Linear:
+    """A linear model of the n-grams. The last row of its weights is a constant, and with no rows it gives zeros."""
+
+    def __init__(self, weights: NDArray[np.float32]) -> None: ...
+    def scores(self, vectors: Sequence[tuple[bytes, bytes, int, int]]) -> NDArray[np.float64]:
+        """For the `ngrams.Vocabulary.tfidf` of a state's fields, each of which weighs the same."""
 
 def link(
     scores: NDArray[np.float64], temperature: float, bias: Sequence[float], slope: float, ordered: bool

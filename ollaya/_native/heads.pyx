@@ -8,7 +8,7 @@ PERF: it keeps the GIL. A call takes microseconds, and getting the GIL back from
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp, fabs, fmax, log, log1p
+from libc.math cimport INFINITY, exp, fabs, fmax, log, log1p, pow
 from libc.stdint cimport int8_t, int16_t, int32_t
 
 
@@ -61,21 +61,30 @@ def scores(const float[:, ::1] weights not None, const float[::1] x not None):
     return result
 
 
-def add_rows(
-    double[::1] y not None,
-    const float[:, ::1] weights not None,
-    const int32_t[::1] positions not None,
-    const float[::1] values not None,
-    double scale,
-):
-    cdef Py_ssize_t i, count = positions.shape[0]
-    if weights.shape[1] != y.shape[0] or values.shape[0] != count:
-        raise ValueError("the shapes of the scores and the weights do not agree")
-    for i in range(count):
-        if not 0 <= positions[i] < weights.shape[0]:
-            raise IndexError("a position is not a row of the weights")
-    if count:
-        ol_heads_add_rows(&y[0], &weights[0, 0], &positions[0], &values[0], scale, count, y.shape[0])
+cdef class Linear:
+    cdef const float[:, ::1] weights
+
+    def __cinit__(self, const float[:, ::1] weights not None):
+        self.weights = weights
+
+    def scores(self, vectors):
+        cdef Py_ssize_t i, count, rows = self.weights.shape[0], width = self.weights.shape[1]
+        cdef bytes positions, values
+        cdef const int32_t *position
+        cdef double scale = pow(max(len(vectors), 1), -0.5)
+        result = np.zeros(width)
+        if not (rows and width):
+            return result
+        cdef double[::1] y = result
+        for i in range(width):
+            y[i] += self.weights[rows - 1, i]
+        for positions, values, _, _ in vectors:
+            position, count = <int32_t *> <char *> positions, len(positions) // 4
+            for i in range(count):
+                if not 0 <= position[i] < rows or len(values) < 4 * count:
+                    raise IndexError("a position has no value, or is not a row of the weights")
+            ol_heads_add_rows(&y[0], &self.weights[0, 0], position, <float *> <char *> values, scale, count, width)
+        return result
 
 
 def link(const double[::1] scores not None, double temperature, bias, double slope, bint ordered):

@@ -7,7 +7,12 @@ def keys(text: str) -> NDArray[np.uint32]:
 def shingles(text: str) -> NDArray[np.uint32]:
     """Rising and distinct: the hashes of its first 400 runs of three words."""
 
-def tfidf(
-    found: NDArray[np.uint32], vocabulary: NDArray[np.uint32], idf: NDArray[np.float32]
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Where the rising keys stand in the rising vocabulary, and their values. Words and characters weigh the same."""
+class Vocabulary:
+    def __init__(self, keys: NDArray[np.uint32], idf: NDArray[np.float32]) -> None:
+        """The keys are rising."""
+
+    def tfidf(self, text: str) -> tuple[bytes, bytes, int, int]:
+        """The text's sparse vector as int32 positions and float32 values, their number, and the number of its keys.
+
+        Words and characters weigh the same.
+        """

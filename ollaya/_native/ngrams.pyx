@@ -3,9 +3,11 @@
 
 import numpy as np
 
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport Py_UNICODE_ISALNUM, Py_UNICODE_ISSPACE, Py_UNICODE_TOLOWER
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 cdef enum:
     WORDS = 0  # the lowest bit of a key tells its kind
@@ -39,20 +41,43 @@ cdef inline Py_ssize_t token_end(str text, Py_ssize_t start, uint64_t *hashed) n
     return end
 
 
-cdef object distinct(found, Py_ssize_t count):
-    found[:count].sort()
-    cdef uint32_t[::1] view = found
+cdef bytes room_for(Py_ssize_t count):
+    """For so many 32-bit values. PERF: making an array, and a view of it, takes as long as reading a short text."""
+    return PyBytes_FromStringAndSize(NULL, 4 * count)
+
+
+cdef inline void *start_of(bytes memory) noexcept:
+    return <char *> memory
+
+
+cdef Py_ssize_t distinct(uint32_t *found, Py_ssize_t count) except -1:
+    """Sorts in place, a byte at a time, and returns how many are left."""
+    cdef bytes spare = room_for(count)
+    cdef uint32_t *other = <uint32_t *> start_of(spare)
+    cdef uint32_t[256] places
+    cdef uint32_t total, shift
     cdef Py_ssize_t i, kept = 0
+    for shift in range(0, 32, 8):
+        memset(places, 0, sizeof(places))
+        for i in range(count):
+            places[found[i] >> shift & 255] += 1
+        total = 0
+        for i in range(256):
+            places[i], total = total, total + places[i]
+        for i in range(count):
+            other[places[found[i] >> shift & 255]] = found[i]
+            places[found[i] >> shift & 255] += 1
+        found, other = other, found
     for i in range(count):
-        if not kept or view[i] != view[kept - 1]:
-            view[kept] = view[i]
+        if not kept or found[i] != found[kept - 1]:
+            found[kept] = found[i]
             kept += 1
-    return found[:kept].copy()
+    return kept
 
 
-def keys(str text not None):
-    found = np.empty(2 * len(text) + 6 * min(len(text), SPELLED) + 6, np.uint32)
-    cdef uint32_t[::1] out = found
+cdef bytes keys_of(str text):
+    cdef bytes found = room_for(2 * len(text) + 6 * min(len(text), SPELLED) + 6)
+    cdef uint32_t *out = <uint32_t *> start_of(found)
     cdef Py_ssize_t start = 0, end, first, at, count = 0
     cdef uint64_t token, previous = 0, gram
     while start < len(text):
@@ -73,12 +98,15 @@ def keys(str text not None):
                     out[count] = key(gram, CHARACTERS)
                     count += 1
         previous, start = token, end
-    return distinct(found, count)
+    return found[: 4 * distinct(out, count)]
+
+
+def keys(str text not None):
+    return np.frombuffer(keys_of(text), np.uint32)
 
 
 def shingles(str text not None):
-    found = np.empty(SHINGLED, np.uint32)
-    cdef uint32_t[::1] out = found
+    cdef uint32_t[SHINGLED] out
     cdef Py_ssize_t start = 0, count = 0
     cdef uint64_t word, second = 0, first = 0
     while start < len(text) and count < SHINGLED:
@@ -90,30 +118,38 @@ def shingles(str text not None):
             out[count] = key(add(add(first * 3, second), word), WORDS)
             count += 1
         first, second = second, word
-    return distinct(found, count)
+    return np.frombuffer((<char *> out)[: 4 * distinct(out, count)], np.uint32)
 
 
-def tfidf(const uint32_t[::1] found not None, const uint32_t[::1] vocabulary not None, const float[::1] idf not None):
-    if vocabulary.shape[0] != idf.shape[0]:
-        raise ValueError("each n-gram of the vocabulary needs a weight")
-    positions, values = np.empty(found.shape[0], np.int32), np.empty(found.shape[0], np.float32)
-    cdef int32_t[::1] position = positions
-    cdef float[::1] value = values
-    cdef Py_ssize_t i, low, half, count = 0, size = vocabulary.shape[0], left = size
-    cdef double[2] squares = [1e-12, 1e-12]
-    for i in range(found.shape[0]):
-        position[i] = 0
-    while left > 1:  # PERF: all the binary searches go in step and without a branch, so that their loads overlap
-        half = left // 2
-        for i in range(found.shape[0]):
-            position[i] += half * (vocabulary[position[i] + half] <= found[i])
-        left -= half
-    for i in range(found.shape[0] if size else 0):
-        low = position[i]
-        if vocabulary[low] == found[i]:
-            position[count] = low
-            squares[found[i] & 1] += idf[low] * idf[low]
-            count += 1
-    for i in range(count):
-        value[i] = idf[position[i]] / sqrt(2 * squares[vocabulary[position[i]] & 1])
-    return positions[:count], values[:count]
+cdef class Vocabulary:
+    cdef const uint32_t[::1] keys
+    cdef const float[::1] idf
+
+    def __cinit__(self, const uint32_t[::1] keys not None, const float[::1] idf not None):
+        if keys.shape[0] != idf.shape[0]:
+            raise ValueError("each n-gram of the vocabulary needs a weight")
+        self.keys, self.idf = keys, idf
+
+    def tfidf(self, str text not None):
+        cdef bytes own = keys_of(text)
+        cdef Py_ssize_t i, half, count = 0, total = len(own) // 4, left = self.keys.shape[0]
+        cdef bytes positions = room_for(total), values = room_for(total)
+        cdef const uint32_t *found = <uint32_t *> start_of(own)
+        cdef const uint32_t *known = &self.keys[0]
+        cdef const float *idf = &self.idf[0]
+        cdef int32_t *position = <int32_t *> memset(start_of(positions), 0, 4 * total)
+        cdef float *value = <float *> start_of(values)
+        cdef double[2] squares = [1e-12, 1e-12]
+        while left > 1:  # PERF: all the binary searches go in step and without a branch, so that their loads overlap
+            half = left // 2
+            for i in range(total):
+                position[i] += half * (known[position[i] + half] <= found[i])
+            left -= half
+        for i in range(total if left else 0):
+            if known[position[i]] == found[i]:
+                position[count] = position[i]
+                squares[found[i] & 1] += idf[position[i]] * idf[position[i]]
+                count += 1
+        for i in range(count):
+            value[i] = idf[position[i]] / sqrt(2 * squares[known[position[i]] & 1])
+        return positions[: 4 * count], values[: 4 * count], count, total

@@ -44,23 +44,22 @@ class Vocabulary:
     def transform(self, texts: Sequence[Fields]) -> sparse.csr_array:
         """[states, keys + 1], where the last is a constant. Each field weighs the same, however long."""
         positions, values, ends = [], [], [0]
-        constant = np.array([len(self.keys)], np.int32), np.ones(1, np.float32)
+        reader = ngrams.Vocabulary(self.keys, self.idf)
         for fields in texts:
-            vectors = [ngrams.tfidf(ngrams.keys(text), self.keys, self.idf) for text in fields]
-            positions += [*(places for places, _ in vectors), constant[0]]
-            values += [*(each / np.float32(len(fields) ** 0.5) for _, each in vectors), constant[1]]
-            ends.append(ends[-1] + sum(len(places) for places, _ in vectors) + 1)
-        entries = np.concatenate(values), np.concatenate(positions), np.array(ends, np.int32)
+            places, parts, counts, _ = zip(*map(reader.tfidf, fields), strict=True)
+            positions += [*places, np.int32(len(self.keys)).tobytes()]
+            values += [np.frombuffer(b"".join(parts), np.float32) / np.float32(len(fields) ** 0.5), np.float32([1])]
+            ends.append(ends[-1] + sum(counts) + 1)
+        entries = np.concatenate(values), np.frombuffer(bytearray().join(positions), np.int32), np.array(ends, np.int32)
         return sparse.csr_array(entries, shape=(len(texts), len(self.keys) + 1))
 
     def known_shares(self, texts: Sequence[Fields]) -> Floats:
         """For texts that it was fitted on: the share of their n-grams that it would have without them."""
-        ones = np.ones(len(self.seen_by_others), np.float32)
+        reader = ngrams.Vocabulary(self.seen_by_others, np.ones(len(self.seen_by_others), np.float32))
 
         def share(fields: Fields) -> float:
-            found = [ngrams.keys(text) for text in fields]
-            known = sum(len(ngrams.tfidf(keys, self.seen_by_others, ones)[0]) for keys in found)
-            return known / max(sum(map(len, found)), 1)
+            _, _, known, found = zip(*map(reader.tfidf, fields), strict=True)
+            return float(sum(known) / max(sum(found), 1))
 
         return np.array([share(fields) for fields in texts])
 

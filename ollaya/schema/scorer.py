@@ -28,7 +28,7 @@ _LARGEST = 1e6  # no sum of such numbers overflows
 _LETTER = re.compile(r"[^\W\d_]")
 _HALF = np.full(2, 8**-0.5)
 
-Sparse = tuple[NDArray[np.int32], Singles]  # positions and values
+Sparse = tuple[bytes, bytes, int, int]  # as `ngrams.Vocabulary.tfidf` gives it
 
 
 def lengths_of(shares: Sequence[float]) -> Floats:
@@ -86,19 +86,6 @@ class Scored(NamedTuple):
     known: float = 1.0  # the share of its n-grams that the vocabulary has
 
 
-class _Linear:
-    """A linear model of the n-grams. The last row of its weights is a constant, and with no rows it gives zeros."""
-
-    def __init__(self, weights: Singles) -> None:
-        self._weights, self._constant = weights, weights[-1:].sum(axis=0, dtype=np.float64)
-
-    def scores(self, vectors: Sequence[Sparse]) -> Floats:
-        scores: Floats = self._constant.copy()
-        for places, values in vectors if len(self._weights) else ():
-            native.add_rows(scores, self._weights, places, values, len(vectors) ** -0.5)
-        return scores
-
-
 class Scorer:
     """Any thread may ask it."""
 
@@ -111,18 +98,18 @@ class Scorer:
             for name in ("landmark", "component", "novelty")
         )
         self._lengths = lengths_of(heads.shares)
-        self._blended = _Linear(self.arrays["ngram_weights"])
-        self._early = _Linear(self.arrays["early_weights"]) if heads.logistic else self._blended
+        self._vocabulary = ngrams.Vocabulary(self.arrays["vocabulary"], self.arrays["idf"])
+        self._blended = native.Linear(self.arrays["ngram_weights"])
+        self._early = native.Linear(self.arrays["early_weights"]) if heads.logistic else self._blended
         self._blends = np.array([head.blend for head in heads.questions.values() for _ in head.labels])
         starts = accumulate((len(head.labels) for head in heads.questions.values()), initial=0)
         self._starts = dict(zip(heads.questions, starts, strict=False))
 
     def read(self, texts: Sequence[str]) -> Lexical:
         """`texts` are a state's prepared fields."""
-        vectors, known, found = [], 0, 0
-        for keys in map(ngrams.keys, texts):
-            vectors.append(vector := ngrams.tfidf(keys, self.arrays["vocabulary"], self.arrays["idf"]))
-            known, found = known + len(vector[0]), found + len(keys)
+        vectors, known, found = list(map(self._vocabulary.tfidf, texts)), 0, 0
+        for _, _, own_known, own_found in vectors:
+            known, found = known + own_known, found + own_found
         if self.heads.novelty and self.heads.novelty.letters and not has_letters(texts):
             known = 0
         return Lexical(self._early.scores(vectors), vectors, known / max(found, 1), sum(map(len, texts)))

@@ -46,8 +46,16 @@ def test_emoji_and_ideographs_are_tokens_and_words_count_to_a_long_texts_end():
 def test_each_kind_of_a_tfidf_vector_has_half_of_its_square():
     vocabulary, found = ngrams.keys("my card is lost and my wallet too"), ngrams.keys("the card was lost")
     idf = np.random.default_rng(0).uniform(1, 5, len(vocabulary)).astype(np.float32)
-    positions, values = ngrams.tfidf(found, vocabulary, idf)
+    positions, values, *counts = ngrams.Vocabulary(vocabulary, idf).tfidf("the card was lost")
+    positions, values = np.frombuffer(positions, np.int32), np.frombuffer(values, np.float32)
+    assert counts == [len(values), len(found)]
     assert positions.tolist() == np.flatnonzero(np.isin(vocabulary, found)).tolist()
     for kind in (0, 1):
         own = vocabulary[positions] & 1 == kind
         assert_allclose(values[own], normalize([idf[positions][own]])[0] / 2**0.5, rtol=1e-5)
+
+
+def test_an_empty_text_or_vocabulary_gives_an_empty_vector():
+    keys = ngrams.keys("a")
+    assert ngrams.Vocabulary(keys, np.ones(len(keys), np.float32)).tfidf("") == (b"", b"", 0, 0)
+    assert ngrams.Vocabulary(keys[:0], np.ones(0, np.float32)).tfidf("a") == (b"", b"", 0, len(keys))
