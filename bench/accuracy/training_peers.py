@@ -68,19 +68,25 @@ def fasttext(texts, labels, states, scoring, **_):
 def setfit(texts, labels, states, body, bfloat16, **_):
     """As its authors ran it: 20 pairs of each kind for a row, one epoch, batches of 16, 256 tokens.
 
-    https://github.com/huggingface/setfit/tree/main/scripts/setfit and https://github.com/huggingface/setfit/issues/86
+    For a larger table they advise `max_steps`. It is 2,000 here, or 4 million tokens, which only whole e-mails reach.
+    See https://github.com/huggingface/setfit/tree/main/scripts/setfit, and issues 86 and 472 there.
     """
     import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
+    from bench.accuracy.unpadded import speed_up
+
     torch.set_flush_denormal(True)  # Adam's moments decay into them, and they are slow on a CPU
     several = labels.shape[1] > 1
     model = SetFitModel.from_pretrained(body, multi_target_strategy="one-vs-rest" if several else None)
-    model.model_body.forward = torch.autocast("cpu", enabled=bfloat16)(model.model_body.forward)  # twice as fast
+    if not torch.cuda.is_available():
+        speed_up(model.model_body, bfloat16)
+    tokens = np.mean([len(ids) for ids in model.model_body.tokenizer(texts, truncation=True, max_length=256).input_ids])
+    steps = int(min(2.5 * len(texts), 2000, 4e6 / (32 * tokens)))
     rows = Dataset.from_dict({"text": texts, "label": (labels if several else labels[:, 0]).tolist()})
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"num_iterations": 20, "num_epochs": 1, "batch_size": 16, "max_length": 256}
+        settings = {"num_iterations": 20, "max_steps": steps, "batch_size": 16, "max_length": 256}
         Trainer(model, TrainingArguments(folder, save_strategy="no", report_to="none", **settings), rows).train()
     return model.predict(states, as_numpy=True).reshape(len(states), -1)
 

@@ -44,11 +44,11 @@ class Vocabulary:
     def transform(self, texts: Sequence[Fields]) -> sparse.csr_array:
         """[states, keys + 1], where the last is a constant. Each field weighs the same, however long."""
         positions, values, ends = [], [], [0]
-        reader = ngrams.Vocabulary(self.keys, self.idf)
+        reader, constant = ngrams.Vocabulary(self.keys, self.idf), np.ones(1, np.float32)
         for fields in texts:
             places, parts, counts, _ = zip(*map(reader.tfidf, fields), strict=True)
             positions += [*places, np.int32(len(self.keys)).tobytes()]
-            values += [np.frombuffer(b"".join(parts), np.float32) / np.float32(len(fields) ** 0.5), np.float32([1])]
+            values += [np.frombuffer(b"".join(parts), np.float32) / np.float32(len(fields) ** 0.5), constant]
             ends.append(ends[-1] + sum(counts) + 1)
         entries = np.concatenate(values), np.frombuffer(bytearray().join(positions), np.int32), np.array(ends, np.int32)
         return sparse.csr_array(entries, shape=(len(texts), len(self.keys) + 1))
