@@ -76,6 +76,8 @@ INLINE void add_rows(double *restrict y, const float *w, const int32_t *position
                      size_t count, size_t width) {
     size_t i = 0;
     for (; i + 4 <= count; i += 4) {
+        for (size_t k = i + 12; k < i + 16 && k < count; k++)
+            for (size_t j = 0; j < width; j += 16) __builtin_prefetch(w + positions[k] * width + j);
         const float *a = w + positions[i] * width, *b = w + positions[i + 1] * width;
         const float *c = w + positions[i + 2] * width, *d = w + positions[i + 3] * width;
         double p = values[i] * scale, q = values[i + 1] * scale, r = values[i + 2] * scale, s = values[i + 3] * scale;
