@@ -38,7 +38,7 @@ static void share(ol_call *c, units_of_work *work, const void *job, size_t units
 
 /* ---- Quantize(threads, x) -> tiles, and Norm(threads, x, gain, bias?) -> tiles, y */
 
-enum { VALUES_A_THREAD = 12000 }; /* PERF: fewer take no longer than handing them to another thread */
+enum { VALUES_A_THREAD = 3000 }; /* PERF: fewer take no longer than handing them to another thread */
 
 static void quantize_units(const void *job, size_t unit, size_t stop, float *scratch) {
     while (unit < stop) ol_selected->quantize(job, unit++);
