@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
 
+from ollaya.jobs.protocol import Result
 from ollaya.schema import jsontext
 from ollaya.schema.errors import MAX_BODY_BYTES, MAX_BODY_VALUES, OllayaError
 from ollaya.schema.parameters import OVERFLOW_ADVICE
@@ -72,6 +73,14 @@ def patiently(request: Callable[[], T], poll: Callable[[], object] = lambda: Non
         poll()
         time.sleep(1)
     return request()
+
+
+def with_retries(decide: Callable[[list[Content]], Sequence[Result]], states: list[Content]) -> list[Result]:
+    """A state that fails for a passing cause is sent again alone, in case the fault was a neighbour's."""
+    return [
+        decide([state])[0] if isinstance(result, OllayaError) and result.code in TRANSIENT_FAILURES else result
+        for state, result in zip(states, decide(states) if states else (), strict=True)
+    ]
 
 
 def replaced(model: str) -> OllayaError:

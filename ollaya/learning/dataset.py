@@ -41,6 +41,10 @@ class Examples:
             question, rows, state_of_row[rows], label_of_row[rows], names, None if shares is None else shares[rows]
         )
 
+    @property
+    def has_true_labels(self) -> bool:
+        return self.shares is None
+
     def take(self, rows: Flags) -> Examples:
         """It learns from the same rows, and is judged by these."""
         shares = None if self.shares is None else self.shares[rows]
@@ -118,7 +122,7 @@ class Dataset:
     @property
     def promised(self) -> Flags:
         """[states]: those that a promise is about. A teacher's answers show nothing, so they count only alone."""
-        labelled = [each.learned.states for each in self.examples if each.shares is None]
+        labelled = [each.learned.states for each in self.examples if each.has_true_labels]
         states = np.arange(len(self.groups.of_state))
         return np.isin(states, np.concatenate(labelled) if labelled else states)
 

@@ -17,7 +17,7 @@ def check_heads(heads: Heads | None, manifest: Manifest, family: str) -> None:
     if not heads or not arrays:
         raise InvalidDocumentError("the heads and their arrays must come together")
     if not gives_features(family):
-        raise InvalidDocumentError("only an embed or classifier model can have heads")
+        raise InvalidDocumentError("this kind of model gives no features, so it cannot have heads")
     if not weights or weights.digest != heads.weights:
         raise InvalidDocumentError("the heads were trained on other weights")
     if len(heads.shares) != (PARTS if heads.format == 1 else 2) or heads.width % len(heads.shares):

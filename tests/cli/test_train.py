@@ -297,7 +297,7 @@ def test_calibrate_keeps_the_heads_and_replaces_the_threshold(ollaya_cli, client
     ("base", "change", "spoil", "message"),
     [
         ("seeded", {}, bytes, "trained on other weights"),
-        ("laya:en", {}, bytes, "only an embed or classifier model"),
+        ("laya:en", {}, bytes, "cannot have heads"),
         ("embed", {}, lambda arrays: arrays[:-1], "wrong size"),
         ("embed", {}, lambda arrays: b"", "must come together"),
         ("embed", {}, lambda arrays: b"\xff" * len(arrays), "out of range"),

@@ -128,6 +128,18 @@ def test_a_stopped_run_leaves_the_name_and_resumes(embed_engine, train, asked):
     assert b"card" not in (embed_engine.folder / FILE).read_bytes()
 
 
+def test_a_row_that_the_teacher_fails_once_is_asked_again(train, asked, monkeypatch):
+    decide, failure = LocalEngine.decide, OllayaError("INFERENCE_FAILED", "the engine stopped")
+
+    def failing(self, model, batch, *arguments, **options):
+        first, *rest = decide(self, model, batch, *arguments, **options)
+        return [failure if rest else first, *rest]
+
+    monkeypatch.setattr(LocalEngine, "decide", failing)
+    assert not any("left out" in warning for warning in train(unlabelled=TEXTS[::8])["warnings"])
+    assert len(asked) > len(set(asked)) == 60
+
+
 def test_another_wording_or_teacher_is_asked_anew(embed_engine, train, asked):
     embed_engine.create("cooler", "embed", calibration={"temperature": [2, 2, 2]})
     for options in (

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ollaya._native.probabilities import expectation
-from ollaya.jobs.asking import ROW_FAILURES, TRANSIENT_FAILURES, patiently, sendable
+from ollaya.jobs.asking import ROW_FAILURES, patiently, sendable, with_retries
 from ollaya.jobs.protocol import EngineClient, RawQuestions, Result
 from ollaya.schema.answers import DIGITS
 from ollaya.schema.errors import OllayaError
@@ -83,9 +83,7 @@ def score(decide: Callable[[list[Content]], Sequence[Result]], states: States) -
             sent[i] = sendable(state)
         except OllayaError as error:
             results[i] = _failure(error)
-    for i, result in zip(sent, decide(list(sent.values())) if sent else (), strict=True):
-        if isinstance(result, OllayaError) and result.code in TRANSIENT_FAILURES:
-            (result,) = decide([sent[i]])  # alone, in case the fault was a neighbour's
+    for i, result in zip(sent, with_retries(decide, list(sent.values())), strict=True):
         if isinstance(result, OllayaError) and result.code not in ROW_FAILURES:
             raise result
         results[i] = _failure(result) if isinstance(result, OllayaError) else _answers(result)

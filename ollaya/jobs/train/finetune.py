@@ -136,7 +136,8 @@ def _why_too_few(frozen: TrainingRun, held_out: Flags) -> str | None:
         key, names, unseen = quoted([each.question.id]), option_names(each.question), held_out[each.states]
         if not unseen.any():
             return f"{key} has too few labelled rows to hold some out"
-        for option in rare_labels(each.labels, len(names)) if len(names) <= FEW_OPTIONS and each.shares is None else ():
+        is_sought = len(names) <= FEW_OPTIONS and each.has_true_labels
+        for option in rare_labels(each.labels, len(names)) if is_sought else ():
             if frozen.groups.count(each.states[unseen & (each.labels == option)]) < LEAST_RARE:
                 return (
                     f"too few rows of {quoted([names[option]])} in {key} would be held out to keep that rare label "

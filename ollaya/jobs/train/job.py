@@ -137,7 +137,7 @@ def _outcomes(
     outcomes, tested = {}, options.target and options.target.among(compared)
     for examples, evidence in zip(run.examples, run.evidence, strict=True):
         key = examples.question.id
-        if examples.shares is None:
+        if examples.has_true_labels:
             outcomes[key] = outcome_of(run, examples.learned, evidence, options.target, tested, recalls[key])
         else:
             outcomes[key] = agreement_of(examples, evidence, options.teacher or "")

@@ -56,7 +56,9 @@ def check_has_rows(data: inputs.Data, keywords: Mapping[str, object]) -> None:
 def read_labelled(
     engine: EngineClient, data: inputs.Data, base: str, options: TrainOptions, reporter: Reporter
 ) -> Rows:
-    table = _checked(engine, inputs.open_data(data, options, reporter, group_column=options.group_column), options)
+    table = _with_outputs_checked(
+        engine, inputs.open_data(data, options, reporter, group_column=options.group_column), options
+    )
     given, model = inputs.given_questions(engine, options), options.teacher or base
     own = None if given or table.label_columns else inputs.ensure_model(engine, model, reporter).questions
     questions = choose_questions(table, given, own)
@@ -101,7 +103,7 @@ def add_unlabelled(
         found[: labelled.table.size, places] = labelled.labels.options
         if labelled.sampled is not None:
             sampled = np.pad(labelled.sampled, (0, table.size - labelled.table.size), constant_values=True)
-    return Rows(_checked(engine, table, options), questions, Labels(list(parsed), found, []), sampled)
+    return Rows(_with_outputs_checked(engine, table, options), questions, Labels(list(parsed), found, []), sampled)
 
 
 def with_answers(engine: EngineClient, rows: Rows, teacher: str, reporter: Reporter) -> Rows:
@@ -114,7 +116,7 @@ def with_answers(engine: EngineClient, rows: Rows, teacher: str, reporter: Repor
     return replace(rows, labels=replace(rows.labels, options=options), taught=taught)
 
 
-def _checked(engine: EngineClient, table: Table, options: TrainOptions) -> Table:
+def _with_outputs_checked(engine: EngineClient, table: Table, options: TrainOptions) -> Table:
     """Refuse now what could not be written at the end."""
     for path in filter(None, (options.report, options.review)):
         inputs.check_output(path, table)

@@ -55,7 +55,7 @@ class TrainingRun:
     @property
     def labelled(self) -> list[tuple[Examples, Evidence]]:
         """Of the questions that have labels, and not only a teacher's answers."""
-        return [each for each in zip(self.examples, self.evidence, strict=True) if each[0].shares is None]
+        return [each for each in zip(self.examples, self.evidence, strict=True) if each[0].has_true_labels]
 
     def on_sample(self, sampled: Flags | None) -> TrainingRun:
         """The same model, with only the table's sampled rows to judge it by."""

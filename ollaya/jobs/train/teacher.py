@@ -11,7 +11,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ollaya.jobs.asking import explained, patiently, sendable
+from ollaya.jobs.asking import explained, patiently, sendable, with_retries
 from ollaya.jobs.batch.scoring import chunks
 from ollaya.jobs.collecting import left_out
 from ollaya.jobs.progress import Reporter
@@ -91,7 +91,7 @@ class _Answers:
                     results[key] = known
             except OllayaError as error:
                 results[key] = error
-        decisions = patiently(partial(self._decide, list(new.values())), poll) if new else []
+        decisions = with_retries(lambda each: patiently(partial(self._decide, each), poll), list(new.values()))
         for key, decision in zip(new, decisions, strict=True):
             results[key] = decision if isinstance(decision, OllayaError) else self._shares(decision)
         with self._database as database:
