@@ -1,7 +1,7 @@
 """What people use in place of `train`, on a suite of tasks: TF-IDF, fastText, SetFit and transformers' Trainer.
 
-Each result is kept as it finishes, so a run can be stopped and taken up again. SetFit takes 2.5 steps for each training
-row, which is hours for the suite on a CPU, so it and the Trainer run only when named. The table shows all that is kept.
+Each result is kept as it finishes, so a run can be stopped and taken up again. SetFit takes hours for the suite on a
+CPU, so it and the Trainer run only when named. The table shows all that is kept.
 """
 
 import argparse
