@@ -174,6 +174,13 @@ def test_what_cannot_work_is_refused(train, options, message):
         train(**options)
 
 
+@pytest.mark.parametrize("data", [None, FIVE_EACH], ids=["alone", "with labels"])
+@pytest.mark.parametrize("rows", [[], [[1, ""], [2, "  "]]], ids=["header only", "empty column"])
+def test_a_file_with_no_state_is_refused(train, tmp_path, data, rows):
+    with pytest.raises(OllayaError, match=r'inbox\.csv has a state in "text"'):
+        train(data, unlabelled=save(tmp_path / "inbox.csv", [["id", "text"], *rows]))
+
+
 def test_a_damaged_file_of_answers_and_a_full_disk_are_explained(embed_engine, train, monkeypatch):
     (embed_engine.folder / FILE).write_bytes(b"not a database" * 100)
     with pytest.raises(OllayaError, match=f"delete {FILE}"):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from ollaya.schema.arrays import Flags, Singles
 from ollaya.schema.errors import refused
 from ollaya.schema.validation import parse_questions
 from ollaya.schema.wording import has_no_wording
-from ollaya.tables.cells import quoted
+from ollaya.tables.cells import quoted, unusable
 from ollaya.tables.joining import join
 from ollaya.tables.labels import UNLABELLED, Labels
 from ollaya.tables.questions import choose_questions
@@ -75,20 +74,15 @@ def add_unlabelled(
     if canonical(teacher) == canonical(options.name):
         raise refused(f"{canonical(options.name)} would replace its own teacher. Give the new model another --name")
     described = inputs.ensure_models(engine, teacher, reporter)
-    read, own = (
-        partial(inputs.open_data, options.unlabelled, replace(options, label_column=()), reporter),
-        inputs.own_questions(described) or {},
-    )
+    own = inputs.own_questions(described) or {}
     if labelled:
         table, questions = labelled.table, labelled.questions
         if options.unlabelled is not None:
-            more = read(list(table.state_columns))
+            more = _read_unlabelled(options, reporter, list(table.state_columns))
             table = replace(join([table, more]), paths=table.paths + more.paths, group_column=table.group_column)
     else:
-        table, questions = (
-            read(inputs.own_columns(described), group_column=options.group_column),
-            inputs.given_questions(engine, options) or own,
-        )
+        table = _read_unlabelled(options, reporter, inputs.own_columns(described), options.group_column)
+        questions = inputs.given_questions(engine, options) or own
     if not questions:
         raise refused(f"{teacher} has no questions built in. Give some with --questions or --preset")
     parsed = parse_questions(questions)
@@ -114,6 +108,19 @@ def with_answers(engine: EngineClient, rows: Rows, teacher: str, reporter: Repor
         answered, taught[key] = shares.any(axis=1), shares
         column[answered] = shares[answered].argmax(axis=1)
     return replace(rows, labels=replace(rows.labels, options=options), taught=taught)
+
+
+def _read_unlabelled(
+    options: TrainOptions, reporter: Reporter, columns: Sequence[str], group_column: str | None = None
+) -> Table:
+    options = replace(options, label_column=())
+    table = inputs.open_data(options.unlabelled, options, reporter, columns, group_column=group_column)
+    if all(table.state(cells) is None for _, cells in table.rows()):
+        raise unusable(
+            f"no row of {table.name} has a state in {quoted(list(table.state_columns))}. "
+            "Add rows for the teacher to answer, or name their column with --state-column"
+        )
+    return table
 
 
 def _with_outputs_checked(engine: EngineClient, table: Table, options: TrainOptions) -> Table:
