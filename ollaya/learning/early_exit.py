@@ -32,7 +32,9 @@ class Limits(NamedTuple):
     def of(cls, rows: int, options: int) -> Limits:
         if options < MANY_OPTIONS:
             return cls()
-        return cls(too_unknown=0.1) if rows < MANY_ROWS else cls(0.05, 0.01, 0.8, 0.003, 0.03)
+        if rows < MANY_ROWS:
+            return cls(too_unknown=0.1)
+        return cls(too_unknown=0.05, odd_length=0.01, sure=0.8, most_lost=0.003, most_wrong=0.03)
 
 
 def typical_states(texts: Sequence[Fields], known: Floats, options: int) -> tuple[Typical, Flags]:
